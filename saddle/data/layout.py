@@ -1,0 +1,214 @@
+"""Finds the separator, the header and the first row of a text table, from the top of the file."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from unicodedata import normalize
+
+from saddle.data.quoting import HIDDEN_BREAK, UNSEPARATED, WHITESPACE, restore, unquote
+from saddle.data.spelling import MISSING, is_number, is_number_like
+from saddle.errors import SaddleError
+
+SEPARATORS = ("\t", ";", ",", WHITESPACE, UNSEPARATED)
+SAMPLE_ROWS = 60
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: list[str]
+
+    @cached_property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+    @cached_property
+    def extent(self) -> int:
+        """The width without trailing separators."""
+        return next(width for width in range(len(self.cells), 0, -1) if self.cells[width - 1])
+
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith("# ") or (self.cells[0] == "#" and len(self.filled) == 1)
+
+    @cached_property
+    def has_numbers(self) -> bool:
+        return not self.is_comment and any(map(is_number_like, self.cells))
+
+    @cached_property
+    def is_numbers(self) -> bool:
+        return all(map(is_number, self.filled))
+
+    @property
+    def is_words(self) -> bool:
+        return not self.has_numbers and not any(cell in MISSING for cell in self.filled)
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    width: int
+    header: tuple[str, ...] | None
+    first: Row
+    # With no numbers to set it apart, only the whole file can tell whether `first` is a header.
+    undecided: bool = False
+    # polars does not count a lone CR as a line.
+    has_lone_cr: bool = False
+
+
+def find_layout(path: Path, names: Sequence[str]) -> Layout:
+    """`names` are the columns that the model mentions: they settle which row is the header."""
+    top = _read_top(path)
+    text = top.replace("\r\n", "\n").replace("\r", "\n")
+    splits = {separator: _split(text, separator) for separator in SEPARATORS}
+    if not all(splits.values()):
+        raise SaddleError(f"{path} is empty")
+    separator = _choose_separator(path, splits, names)
+    header, rows = _find_header(splits[separator], separator, names)
+    if not rows:
+        raise SaddleError(
+            f"{path} has no rows of data" + (f" below its header on line {header.line}" if header else "")
+        )
+    if header is None:
+        _refuse_numbered_header(path, rows)
+    extent = max(row.extent for row in ([header, *rows] if header else rows))
+    width = min(len(header.cells) if header else _usual_width(rows), extent)
+    return Layout(
+        separator,
+        width,
+        tuple(_names(header)[:width]) if header else None,
+        rows[0],
+        undecided=header is None and not any(row.has_numbers for row in rows),
+        has_lone_cr=top.count("\r") > top.count("\r\n"),
+    )
+
+
+def _read_top(path: Path) -> str:
+    lines, rows = [], 0
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        for line in file:
+            if line.count("\0") > 1:
+                raise SaddleError(f"{path} is not UTF-8 text: it holds zero bytes", hint="save it as UTF-8")
+            lines.append(line)
+            rows += bool(line.strip(" \t\r\n;,")) and not line.startswith("#")
+            if rows == SAMPLE_ROWS:
+                break
+    return "".join(lines)
+
+
+def _split(text: str, separator: str) -> list[Row]:
+    rows, number = [], 1
+    for line in unquote(text, separator).split("\n"):
+        parts = line.replace("\t", " ").split(" ") if separator == WHITESPACE else line.split(separator)
+        cells = [restore(part, separator).strip() for part in parts if part or separator != WHITESPACE]
+        if separator == WHITESPACE and len(cells) > 1 and cells[0] == "#":
+            cells[:2] = [f"# {cells[1]}"]
+        if any(cells):
+            rows.append(Row(number, cells))
+        number += 1 + line.count(HIDDEN_BREAK)
+    return rows
+
+
+def _names(row: Row) -> list[str]:
+    """A header's names, without the mark that `numpy.savetxt` puts before them."""
+    return [normalize("NFC", name) for name in [row.cells[0].removeprefix("# "), *row.cells[1:]]]
+
+
+def _usual_width(rows: Sequence[Row]) -> int:
+    start = next((index for index, row in enumerate(rows) if row.has_numbers), 0)
+    counts = Counter(len(row.cells) for row in rows[start:])
+    return max(counts, key=lambda width: (counts[width], width == len(rows[0].cells) > 1, width))
+
+
+def _choose_separator(path: Path, splits: dict[str, list[Row]], names: Sequence[str]) -> str:
+    def merit(separator: str) -> tuple[bool, bool, int, int]:
+        rows = [row for row in splits[separator] if not row.is_comment] or splits[separator]
+        width = _usual_width(rows)
+        fitting = [row for row in rows if len(row.cells) == width]
+        named = any(not set(names).isdisjoint(_names(row)) for row in splits[separator] if len(row.cells) == width)
+        digits = sum(len(cell) for row in fitting[-3:] for cell in row.cells if is_number(cell))
+        divides = width > 1
+        if separator == WHITESPACE:  # spaces also occur inside labels, such as "New York" and "Class 1"
+            regular = len(fitting) == len(rows) or any(row.is_numbers or row.is_words for row in fitting)
+            divides = divides and digits > 0 and regular
+        if separator == UNSEPARATED:  # every line fits it, so it counts only for text, and only as a last resort
+            return named and not any(row.has_numbers for row in splits[","]), False, len(rows) + 1, 0
+        return named, divides, len(fitting), digits
+
+    lines, by_comma = splits[UNSEPARATED], splits[","]
+    start = next((index for index, line in enumerate(lines) if line.is_numbers), len(lines))
+    if start < len(lines) and all(line.is_numbers or line.cells[0] in MISSING for line in lines[start:]):
+        # Each line is a number, but 1,5 is also two. Only a header of one name makes it a decimal comma.
+        above = lines[start - 1] if start else None
+        widths = {row.line: len(row.cells) for row in by_comma}
+        if above is None or widths.get(above.line) != 1:
+            return ","
+        if _names(above)[0] in names or any(widths[line.line] == 1 for line in lines[start:]):
+            return UNSEPARATED
+        if above.is_comment or above.line + 1 < lines[start].line:
+            return ","
+        raise SaddleError(
+            f"{path}, line {lines[start].line}: `{lines[start].cells[0]}` is ambiguous: one number, or several columns",
+            hint=f'for one number, add `columns "{above.cells[0]}"`; otherwise name every column on line {above.line}',
+        )
+    return max(SEPARATORS, key=merit)
+
+
+def _find_header(rows: list[Row], separator: str, names: Sequence[str]) -> tuple[Row | None, list[Row]]:
+    """The header, if any, and the rows of data. In doubt a row is data, so that it is reported, not dropped."""
+    width = _usual_width([row for row in rows if not row.is_comment] or rows)
+    start = _first_data_row(rows, width)
+    for index, row in enumerate(rows[: start + 1]):
+        is_title = row.extent < width - 1 or (separator == WHITESPACE and index + 1 < start and row.extent != width)
+        if not is_title and not set(names).isdisjoint(_names(row)):
+            return row, rows[index + 1 :]
+    above = rows[:start]
+    # A blank line sets off a title from a header, however many separators the title holds.
+    breaks = [index for index in range(1, start) if above[index].line > above[index - 1].line + 1]
+    block = above[max((index for index in breaks if above[index].is_words), default=0) :]
+    candidates = [row for row in block if row.extent <= width <= len(row.cells) or row.extent == width]
+    candidates = [
+        row for row in candidates if (len(row.filled) > 1 or width < 3) and (not row.is_comment or row is above[-1])
+    ]
+    if candidates:
+        header = max(candidates, key=lambda row: (not row.is_comment, len(row.filled)))
+        return header, rows[rows.index(header) + 1 :]
+    if above and separator != WHITESPACE and len(above[-1].filled) > 1 and not above[-1].is_comment:
+        adjacent = start == len(rows) or above[-1].line + 1 == rows[start].line
+        return (above[-1] if adjacent else None), rows[start:]  # a header of the wrong width: the rows are ragged
+    return None, rows[start:]
+
+
+def _first_data_row(rows: list[Row], width: int) -> int:
+    if not any(row.has_numbers for row in rows):
+        return next((index for index, row in enumerate(rows) if len(row.filled) >= width and not row.is_comment), 0)
+    start = next(index for index, row in enumerate(rows) if row.has_numbers)
+    # Notes such as "Year,2020" are narrower than the header that follows them.
+    for index, row in enumerate(rows[start:], start):
+        if row.is_words and row.extent == width and not row.is_comment:
+            later = [after for after in range(index, len(rows)) if rows[after].has_numbers]
+            start = later[0] if later else start
+        if row.is_numbers or (row.extent >= width and not row.is_comment) or (row.has_numbers and len(row.filled) > 2):
+            break
+    numeric = [position for position, cell in enumerate(rows[start].cells) if is_number_like(cell)]
+    while start and _is_gap(rows[start - 1], numeric, len(rows[start].filled)):
+        start -= 1
+    return start
+
+
+def _is_gap(row: Row, numeric: list[int], filled: int) -> bool:
+    """Whether a row with no numbers is data whose numbers are missing, rather than a header or a padded title."""
+    if len(row.cells) <= numeric[-1] or any(row.cells[position] not in MISSING for position in numeric):
+        return False
+    return not row.is_words or len(row.filled) == filled - len(numeric)
+
+
+def _refuse_numbered_header(path: Path, rows: list[Row]) -> None:
+    numbered = len(rows[0].cells) > 2 and rows[0].cells == [str(index) for index in range(len(rows[0].cells))]
+    if numbered and len(rows) > 1 and all("." in cell for cell in rows[1].cells):
+        raise SaddleError(
+            f"{path}, line {rows[0].line}: `0, 1, 2, ...` is ambiguous: column numbers as pandas writes them, or data",
+            hint="save it with `header=False`; if the row is data, write its 0 as 0.0",
+        )

@@ -1,0 +1,26 @@
+"""How numbers and gaps are written. The patterns mean the same to Python and to polars."""
+
+import re
+
+MISSING = ("", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "?")
+MISSING_HINT = "fill in the value, or remove its row"
+GROUPING = "['’\u00a0\u202f]"
+
+
+def _whole(thousands: str) -> str:
+    return f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:(?:{thousands}|{GROUPING})[0-9]{{3}})+)"
+
+
+def _number(digits: str) -> str:
+    return f"^[-+−]?(?:(?:{digits})(?:[eE][-+−]?[0-9]+)?|(?i:inf|infinity))$"
+
+
+POINT_NUMBER = _number(_whole(",") + "(?:[.][0-9]*)?|[.][0-9]+")
+COMMA_NUMBER = _number(_whole("[.]") + "(?:,[0-9]+)?")
+# Amounts such as $5, 12%, 3 kg and (4) are not read, but neither may they pass for labels or column names.
+_FIGURE = r"^[-+−(]?[$€£¥]? ?[-+−]?(?:[0-9]+|[0-9]{1,3}(?:[.,\s][0-9]{3})+)(?:[.,][0-9]+)?"
+_UNIT = r"(?:[%$€£¥)-]|\s[^0-9\s]{1,3}|[.,][0-9]+[^0-9\s.]{1,3})?$"
+NUMBER_LIKE = f"{POINT_NUMBER}|{COMMA_NUMBER}|{_FIGURE}{_UNIT}"
+
+is_number = re.compile(f"{POINT_NUMBER}|{COMMA_NUMBER}").match
+is_number_like = re.compile(NUMBER_LIKE).match

@@ -1,0 +1,113 @@
+"""Arrays, tensors and frames that are already in memory."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from numbers import Real
+from string import ascii_letters
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from saddle.data.dataset import Dataset, Selection
+from saddle.data.spelling import MISSING, MISSING_HINT, is_number
+from saddle.errors import SaddleError
+
+ACCEPTED_HINT = "pass real numbers (a number, list, array, tensor or data frame), or a vector of text labels"
+
+
+def as_dataset(name: str, value: object, *, columns: Sequence[str] = (), excluded: Sequence[str] = ()) -> Dataset:
+    """A value passed from Python. A float64 array is shared with the caller, not copied."""
+    if not hasattr(value, "columns"):
+        return from_array(f"`{name}`", value)
+    frame: Any = value
+    series = [item for _, item in frame.items()] if hasattr(frame, "items") else [frame[key] for key in frame.columns]
+    header = [str(key) for key in frame.columns]
+    # A frame with none of the model's names is one that the caller has already cut down.
+    selection = Selection(
+        tuple(columns) if set(columns) & set(header) else (), tuple(key for key in excluded if key in header)
+    )
+    return from_columns(f"`{name}`", list(zip(header, series, strict=True)), selection)
+
+
+def from_columns(source: str, columns: Sequence[tuple[str, object]], selection: Selection) -> Dataset:
+    chosen = [columns[position] for position in selection.positions(source, [name for name, _ in columns])]
+    parts = [from_array(f"column `{name}` of {source}", column) for name, column in chosen]
+    for (name, _), part in zip(chosen, parts, strict=True):
+        if part.values.ndim != 1:
+            raise SaddleError(f"column `{name}` of {source} holds several values in each row")
+    labels = {position: part.labels[0] for position, part in enumerate(parts) if part.labels}
+    return Dataset(np.stack([part.values for part in parts]).T, tuple(name for name, _ in chosen), labels)
+
+
+def from_array(source: str, value: object) -> Dataset:
+    array = _to_numpy(source, value)
+    if array.size == 0:
+        raise SaddleError(f"{source} is empty")
+    if array.dtype.kind in "OUST" and array.ndim > 0:
+        entries = array.ravel().tolist()
+        for position, entry in enumerate(entries):
+            if entry is None or str(entry) in MISSING:
+                raise _not_finite(source, array, position, np.nan)
+        if array.ndim == 1 and any(isinstance(entry, str | bytes) for entry in entries):
+            return _from_labels(source, entries)
+        real = all(isinstance(entry, Real | Decimal | np.bool_) for entry in entries)
+    else:
+        real = array.dtype.kind in "biuf" or isinstance(value, Real | Decimal)
+    if not real:
+        kind = f"values of type {array.dtype.name}" if array.ndim else f"a {type(value).__name__}"
+        raise SaddleError(
+            f"{source} holds {'text' if array.dtype.kind in 'UST' else kind}, not real numbers", hint=ACCEPTED_HINT
+        )
+    try:
+        with np.errstate(over="ignore"):
+            values = array.astype(np.float64, copy=False)
+    except OverflowError:
+        raise SaddleError(f"{source} holds a number too large for float64") from None
+    if (bad := _first_not_finite(values)) is not None:
+        raise _not_finite(source, values, bad, values.flat[bad])
+    return Dataset(values)
+
+
+def _first_not_finite(values: NDArray[np.float64]) -> int | None:
+    """The flat position of the first NaN or infinity."""
+    # A finite sum clears every entry. einsum adds faster than `sum`, with no temporary and no BLAS threads.
+    if np.isfinite(np.einsum(f"{ascii_letters[: values.ndim]}->", values)):
+        return None
+    finite = np.isfinite(values)
+    return None if finite.all() else int(finite.argmin())
+
+
+def _to_numpy(source: str, value: Any) -> NDArray[Any]:
+    try:
+        if hasattr(value, "detach"):
+            tensor = value.detach().to_dense().cpu()
+            value = tensor.double() if tensor.is_floating_point() else tensor  # NumPy has no bfloat16
+        elif hasattr(value, "toarray"):
+            value = value.toarray()
+        elif hasattr(value, "mask") and hasattr(value, "filled") and value.mask.any():
+            raise _not_finite(source, value, int(value.mask.argmax()), np.nan)
+        return np.asarray(value)
+    except ValueError:
+        raise SaddleError(f"{source} is ragged: its rows differ in length") from None
+    except (TypeError, RuntimeError) as error:
+        raise SaddleError(f"{source} cannot be read as an array: {error}", hint=ACCEPTED_HINT) from None
+
+
+def _from_labels(source: str, entries: list[Any]) -> Dataset:
+    texts = [entry.decode(errors="replace") if isinstance(entry, bytes) else str(entry) for entry in entries]
+    labels = sorted(set(texts))
+    numbers = [label for label in labels if is_number(label)]
+    # pandas leaves a column as text when one cell is not a number; ranking such values would be a silent misread.
+    if 2 * len(numbers) >= len(labels) and not all(label.removeprefix("-").isdigit() for label in labels):
+        odd = next((label for label in labels if not is_number(label)), numbers[0])
+        message = f"{source} holds numbers stored as text, with `{odd}` at index {texts.index(odd)}"
+        raise SaddleError(message, hint="convert it to numbers first")
+    codes = {label: code for code, label in enumerate(labels)}
+    return Dataset(np.array([codes[text] for text in texts], dtype=np.float64), labels={0: tuple(labels)})
+
+
+def _not_finite(source: str, array: NDArray[Any], position: int, entry: float) -> SaddleError:
+    index = ", ".join(str(axis) for axis in np.unravel_index(position, array.shape))
+    cause = "a missing value (NaN)" if np.isnan(entry) else f"an infinite value ({entry})"
+    return SaddleError(f"{source} has {cause}" + (f" at index [{index}]" if index else ""), hint=MISSING_HINT)
