@@ -25,40 +25,43 @@ def read_cells(path: Path, layout: Layout) -> Cells:
 
 def _read_regular(path: Path, layout: Layout) -> Cells | None:
     """One typed pass over the file, or None if anything in it needs a closer look."""
-    types = [pl.Float64 if is_number(cell) else pl.String for cell in layout.first.cells]
-    if layout.has_lone_cr or len(types) != layout.width or pl.Float64 not in types:
+    cells = layout.first_text.split(layout.separator)
+    types = [pl.Float64 if is_number(cell.strip()) else pl.String for cell in cells]
+    if layout.has_lone_cr or len(types) != layout.width:
         return None
     try:
         frame = pl.read_csv(
             path.resolve(),
             has_header=False,
             separator=layout.separator,
-            skip_lines=layout.first.line - 1,
+            skip_lines=layout.first_line - 1,
             schema={str(position): dtype for position, dtype in enumerate(types)},
+            quote_char=None,  # polars misreads, or panics on, a quote that never closes
             glob=False,
         )
     except pl.exceptions.PolarsError:
         return None
-    lines = pl.int_range(layout.first.line, layout.first.line + frame.height, eager=True)
+    lines = pl.int_range(layout.first_line, layout.first_line + frame.height, eager=True)
     if layout.width > 1 and frame.to_series().has_nulls():
         filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
         frame, lines = frame.filter(filled), lines.filter(filled)
-    # A null may be a short row, a quote may have swallowed rows, and a decimal comma changes what 1.234 means.
-    if any(
-        column.has_nulls() or (column.dtype == pl.String and column.str.contains('["\r\n\t]|[0-9],[0-9]').any())
-        for column in frame
-    ):
+    # A null may be a short row, and a decimal comma changes what 1.234 means in the other columns.
+    text = pl.col(pl.String)
+    irregular = ~text.str.contains(r'^[^"\r\t]*$|^ *"[^"\r\t]+" *$') | text.str.contains("[0-9],[0-9]")
+    if any(column.has_nulls() for column in frame) or any(column.any() for column in frame.select(irregular)):
         return None
-    return Cells(frame.with_columns(pl.col(pl.String).str.strip_chars()).get_columns(), lines)
+    columns = frame.with_columns(text.str.strip_chars(' "').str.strip_chars()).get_columns()
+    may_have_blank_rows = all(column.dtype == pl.String and (column == "").any() for column in columns)
+    return None if may_have_blank_rows else Cells(columns, lines)
 
 
 def _read_by_line(path: Path, layout: Layout) -> Cells:
     separator, width = layout.separator, layout.width
-    body = path.read_text(encoding="utf-8-sig").split("\n", layout.first.line - 1)[-1]
+    body = path.read_text(encoding="utf-8-sig").split("\n", layout.first_line - 1)[-1]
     quoted = '"' in body
     rows = pl.Series(unquote(body, separator).split("\n"))
     breaks = rows.str.count_matches(HIDDEN_BREAK, literal=True)
-    lines = pl.int_range(len(rows), eager=True) + layout.first.line + breaks.cum_sum() - breaks
+    lines = pl.int_range(len(rows), eager=True) + layout.first_line + breaks.cum_sum() - breaks
     content = f"[^\\s{separator}]"
     filled = rows.str.contains(content)
     rows, lines = rows.filter(filled), lines.filter(filled)

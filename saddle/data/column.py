@@ -19,7 +19,9 @@ class BadCell(Exception):
 def read_column(cells: pl.Series, decimal_commas: Callable[[], bool]) -> tuple[pl.Series, tuple[str, ...]]:
     """The values and labels of a column. `decimal_commas()` says whether its table has any."""
     values = cells.cast(pl.Float64, strict=False)
-    if cells.dtype == pl.String and (values.has_nulls() or decimal_commas()):
+    if cells.dtype == pl.String and decimal_commas():
+        values = cells.str.replace_many([",", "."], [".", "?"]).cast(pl.Float64, strict=False)  # points need a look
+    if values.has_nulls():
         if (missing := cells.is_in(MISSING)).any():
             raise BadCell(cells, missing, "the value is missing", MISSING_HINT)
         if not _mostly_numbers(cells) and not _mostly_numbers(cells.unique()):

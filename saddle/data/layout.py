@@ -51,8 +51,9 @@ class Layout:
     separator: str
     width: int
     header: tuple[str, ...] | None
-    first: Row
-    # With no numbers to set it apart, only the whole file can tell whether `first` is a header.
+    first_line: int
+    first_text: str
+    # With no numbers to set it apart, only the whole file can tell whether the first row is a header.
     undecided: bool = False
     # polars does not count a lone CR as a line.
     has_lone_cr: bool = False
@@ -79,7 +80,8 @@ def find_layout(path: Path, names: Sequence[str]) -> Layout:
         separator,
         width,
         tuple(_names(header)[:width]) if header else None,
-        rows[0],
+        rows[0].line,
+        text.split("\n")[rows[0].line - 1],
         undecided=header is None and not any(row.has_numbers for row in rows),
         has_lone_cr=top.count("\r") > top.count("\r\n"),
     )
@@ -145,7 +147,7 @@ def _choose_separator(path: Path, splits: dict[str, list[Row]], names: Sequence[
         widths = {row.line: len(row.cells) for row in by_comma}
         if above is None or widths.get(above.line) != 1:
             return ","
-        if _names(above)[0] in names or any(widths[line.line] == 1 for line in lines[start:]):
+        if _names(above)[0] in names or any(widths.get(line.line) == 1 for line in lines[start:]):
             return UNSEPARATED
         if above.is_comment or above.line + 1 < lines[start].line:
             return ","
@@ -165,20 +167,29 @@ def _find_header(rows: list[Row], separator: str, names: Sequence[str]) -> tuple
         if not is_title and not set(names).isdisjoint(_names(row)):
             return row, rows[index + 1 :]
     above = rows[:start]
-    # A blank line sets off a title from a header, however many separators the title holds.
-    breaks = [index for index in range(1, start) if above[index].line > above[index - 1].line + 1]
-    block = above[max((index for index in breaks if above[index].is_words), default=0) :]
-    candidates = [row for row in block if row.extent <= width <= len(row.cells) or row.extent == width]
-    candidates = [
-        row for row in candidates if (len(row.filled) > 1 or width < 3) and (not row.is_comment or row is above[-1])
-    ]
-    if candidates:
-        header = max(candidates, key=lambda row: (not row.is_comment, len(row.filled)))
-        return header, rows[rows.index(header) + 1 :]
+    if header := _widest_above(above, width):
+        below = rows[rows.index(header) + 1 :]
+        recurs = (any(row.cells[at : at + 1] == [cell] for row in below) for at, cell in enumerate(header.cells))
+        return (None, [header, *below]) if all(recurs) else (header, below)
     if above and separator != WHITESPACE and len(above[-1].filled) > 1 and not above[-1].is_comment:
         adjacent = start == len(rows) or above[-1].line + 1 == rows[start].line
         return (above[-1] if adjacent else None), rows[start:]  # a header of the wrong width: the rows are ragged
     return None, rows[start:]
+
+
+def _widest_above(above: list[Row], width: int) -> Row | None:
+    """The first of the fullest rows above the numbers. Titles are narrower, or mostly padding."""
+    wide = [
+        row
+        for row in above
+        if row.extent <= width <= len(row.cells)
+        and (len(row.filled) > 1 or width < 3)
+        and (not row.is_comment or row is above[-1])
+    ]
+    # A title may happen to be as wide as the table, but then a blank line sets it off.
+    if len(wide) > 1 and wide[1].is_words and above[above.index(wide[1]) - 1].line + 1 < wide[1].line:
+        wide = wide[1:]
+    return max(wide, key=lambda row: (not row.is_comment, len(row.filled)), default=None)
 
 
 def _first_data_row(rows: list[Row], width: int) -> int:
