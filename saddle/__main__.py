@@ -1,0 +1,3 @@
+from saddle.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""From the IR to h, g and l, their sets, and bounds on their constants. Nothing here imports torch."""

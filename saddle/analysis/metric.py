@@ -1,0 +1,90 @@
+"""An estimate of Φ's Hessian at the start, which preconditions the quasi-Newton steps.
+
+It is a Gauss-Newton matrix from a sample of rows. No guarantee rests on it: a poor estimate only costs iterations.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from saddle.analysis.compose import Composed
+from saddle.analysis.curvature import nonlinear_nodes
+from saddle.analysis.structure import Structure
+from saddle.atoms.arithmetic import Mul, mul
+from saddle.atoms.rearrange import broadcast
+from saddle.atoms.reductions import LogSumExp
+from saddle.ir.arrays import Array
+from saddle.ir.expr import Expr
+from saddle.ir.jacobian import DENSE_ENTRIES, Jacobian, Layout, Linearisation
+from saddle.ir.norms import row_chunks
+from saddle.sets.simplex import Simplex
+
+# Up to this many unknowns the estimate is a full matrix, and beyond it a diagonal.
+DENSE_UNKNOWNS = 400
+_ROWS_PER_UNKNOWN = 40
+
+
+def estimate_hessian(structure: Structure, start: dict[Expr, Array]) -> Array:
+    """A positive definite matrix, or a vector that holds a diagonal. All 0 if nothing is known."""
+    layout, point = structure.x.layout, Linearisation(structure.problem.values.at(start))
+    estimate = np.zeros((layout.size,) * (2 if layout.size <= DENSE_UNKNOWNS else 1))
+    for share in _shares(structure, point, layout, estimate.ndim == 2):
+        estimate += share if share.ndim == estimate.ndim else np.diag(share)
+    diagonal = np.abs(np.diagonal(estimate) if estimate.ndim == 2 else estimate)
+    if not np.isfinite(estimate).all() or not diagonal.any():
+        return np.zeros_like(estimate)
+    known = diagonal > 1e-30 * diagonal.max()
+    diagonal = np.where(known, diagonal, np.median(diagonal[known]))
+    if estimate.ndim == 1:
+        return diagonal
+    scale = 1 / np.sqrt(diagonal)
+    eigenvalues, vectors = np.linalg.eigh(estimate * scale[:, None] * scale + np.diag(~known))
+    sizes = np.abs(eigenvalues)
+    # Along a direction that is flat to rounding, a huge step would only amplify noise.
+    factor = vectors / scale[:, None] * np.sqrt(np.where(sizes > 1e-13 * sizes.max(), sizes, 1.0))
+    return factor @ factor.T
+
+
+def _shares(structure: Structure, point: Linearisation, layout: Layout, dense: bool) -> Iterator[Array]:
+    values = point.values
+    for node, adjoint in nonlinear_nodes(structure.primal):
+        sides = [broadcast(arg, node.shape) for arg in node.args] if isinstance(node.atom, Composed | Mul) else []
+        if isinstance(node.atom, Composed) and (jacobian := point[sides[0]]):
+            yield _squares(jacobian, np.abs(values[mul(adjoint, node.atom.second_derivative(node))]), layout, dense)
+        elif isinstance(node.atom, LogSumExp) and (jacobian := point[node.args[0]]):
+            yield _squares(jacobian, np.abs(values[node.atom.pullback(node, adjoint, 0)]), layout, dense)
+        elif isinstance(node.atom, Mul) and dense and (left := point[sides[0]]) and (right := point[sides[1]]):
+            yield left.gram(layout, 2 * values[adjoint].ravel(), right)
+    for part, g in zip(structure.y.parts, structure.g, strict=True):
+        response = structure.responses.get(part.variable)
+        if not response or not g.variables or not (jacobian := point[g]):
+            continue
+        on_simplex = isinstance(part.set, Simplex) and part.set.axis is None
+        if part.entropy:
+            yield _squares(jacobian, values[part.variable] / values[part.entropy.weight], layout, dense, on_simplex)
+        elif response.softness:
+            yield _squares(jacobian, np.broadcast_to(values[response.softness], g.shape), layout, dense, on_simplex)
+
+
+def _squares(jacobian: Jacobian, weight: Array, layout: Layout, dense: bool, centred: bool = False) -> Array:
+    """About `J' diag(weight) J`, or its diagonal. If `centred`, the weighted mean row is taken out of J first."""
+    weight = weight.ravel()
+    if jacobian.selection and not centred:
+        diagonal = np.zeros(layout.size)
+        diagonal[layout.slices[jacobian.variables[0]]] = jacobian.diagonal_gram(weight)
+        return diagonal
+    wanted = _ROWS_PER_UNKNOWN * layout.size if dense else max(DENSE_ENTRIES // layout.size, 64)
+    if jacobian.size > max(wanted, 500):
+        stride = jacobian.size / max(wanted, 500)
+        # One row from each stretch, at an irregular place so that periodic data cannot alias.
+        places = np.arange(max(wanted, 500))
+        rows = ((places + places**2 * 0.6180339887 % 1) * stride).astype(int)
+        jacobian, weight = jacobian.take(rows), weight[rows] * stride
+    if dense:
+        matrix = jacobian.dense(layout)
+        if centred:
+            matrix -= weight @ matrix / weight.sum()
+        matrix *= np.sqrt(weight)[:, None]
+        return matrix.T @ matrix
+    chunks = row_chunks(jacobian.size, layout.size)
+    return sum((weight[rows] @ np.square(jacobian.take(rows).dense(layout)) for rows in chunks), np.zeros(layout.size))

@@ -1,0 +1,1 @@
+"""From constants to a method and its steps."""

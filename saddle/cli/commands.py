@@ -1,0 +1,91 @@
+"""One function for each command. Each returns the exit status."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from saddle import examples
+from saddle.cli import display
+from saddle.errors import SaddleError
+from saddle.model import Model, load
+from saddle.options import Options
+from saddle.plan import Plan
+from saddle.results.files import check_writable
+from saddle.results.result import check_suffix
+
+
+def _request(arguments: Namespace) -> tuple[Model, dict[str, Any], Options]:
+    options = Options.of({name: getattr(arguments, name, None) for name in Options.names()})
+    model, inputs = load(arguments.model), {}
+    for kind, other_flag, given in (("param", "--data", arguments.set), ("data", "--set", arguments.data)):
+        for name, value in given:
+            if model.inputs.get(name, kind) != kind:
+                raise SaddleError(f"`{name}` is a `{model.inputs[name]}`", hint=f"override it with `{other_flag}`")
+            inputs[name] = value
+    return model, inputs, options
+
+
+def _announce(plan: Plan, arguments: Namespace) -> None:
+    if not arguments.json:
+        display.show_plan(plan)
+    if plan.certificate.level == "none":
+        print(f"warning: these steps carry no guarantee: {plan.certificate.note}", file=sys.stderr)
+
+
+def solve(arguments: Namespace) -> int:
+    model, inputs, options = _request(arguments)
+    if arguments.output:
+        check_suffix(arguments.output)
+    with ExitStack() as stack:
+
+        def prepare(plan: Plan) -> Callable[[int, float], None] | None:
+            if arguments.output:
+                check_writable(arguments.output, model.files(plan))
+            _announce(plan, arguments)
+            return stack.enter_context(display.progress_bar()) if sys.stderr.isatty() else None
+
+        result = model.run(inputs, options, prepare)
+    if arguments.output and result.variables:
+        result.save(arguments.output)
+    if arguments.json:
+        print(json.dumps(result.to_dict()))
+    else:
+        display.show_result(result)
+    return 0 if result.solved else 1
+
+
+def check(arguments: Namespace) -> int:
+    model, inputs, options = _request(arguments)
+    plan = model.plan(inputs, options)
+    _announce(plan, arguments)
+    if arguments.json:
+        print(json.dumps({"method": plan.certificate.method, "certificate": plan.certificate.to_dict()}))
+    return 3 if plan.certificate.level == "none" else 0
+
+
+def compile(arguments: Namespace) -> int:
+    model, inputs, options = _request(arguments)
+    plan = model.plan(inputs, options)
+    certificate, paths = plan.write(arguments.output, model.files(plan))
+    if arguments.json:
+        files = list(map(str, paths))
+        print(json.dumps({"method": certificate.method, "certificate": certificate.to_dict(), "files": files}))
+    else:
+        print(f"wrote {' and '.join(map(str, paths))}, at level {certificate.level}")
+    return 0
+
+
+def example(arguments: Namespace) -> int:
+    if arguments.name:
+        copied = [path.name for path in examples.copy(arguments.name, Path())]
+        text = f"copied {' and '.join(copied)}\nnext: saddle solve {copied[0]}"
+        print(json.dumps({"files": copied}) if arguments.json else text)
+    else:
+        summaries = examples.summaries()
+        text = "\n".join(f"{name:{max(map(len, summaries))}}  {summary}" for name, summary in summaries.items())
+        print(json.dumps({"examples": summaries}) if arguments.json else text)
+    return 0

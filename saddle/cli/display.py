@@ -1,0 +1,125 @@
+"""Structures, certificates and answers on a terminal."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from saddle.analysis.players import Player
+from saddle.certify.certificate import Certificate
+from saddle.ir.arrays import Array
+from saddle.ir.leaves import name_of
+from saddle.plan import Plan
+from saddle.results.result import Result
+
+Rows = list[tuple[str, str]]
+
+_COLOURS = {"proved": "green", "optimal": "green", "stationary": "green", "regional": "yellow", "checked": "yellow"}
+_LEVELS = {
+    "proved": "every constant is a bound on the whole feasible set",
+    "regional": "the constants are bounds on a region that follows the iterates",
+    "checked": "each step must pass a descent test",
+    "none": "there is no guarantee",
+}
+
+
+def _section(title: str, verdict: str, rows: Rows) -> None:
+    width = max((len(label) for label, _ in rows), default=0)
+    body = "".join(f"  {label:{width}}  {text}".replace("\n", "\n" + " " * (width + 4)) + "\n" for label, text in rows)
+    if sys.stdout.isatty():
+        from rich.console import Console
+        from rich.text import Text
+
+        Console().print(Text.assemble((title, "bold"), " ", (verdict, f"bold {_COLOURS.get(verdict, 'red')}")))
+    else:
+        print(f"{title} {verdict}".strip())
+    print(body, flush=True)
+
+
+def _number(value: float | None) -> str:
+    return "none" if value is None else f"{value:.6g}"
+
+
+def _listing(player: Player) -> str:
+    sizes = (str(list(each.shape)) if each.shape else "" for each in player.variables)
+    return "\n".join(
+        f"{name_of(p.variable)}{size} {p.set.describe()}" for p, size in zip(player.parts, sizes, strict=True)
+    )
+
+
+def show_plan(plan: Plan) -> None:
+    structure, maximise = plan.structure, plan.structure.problem.maximise
+    senses = ["max", "min"] if maximise else ["min", "max"]
+    rows = [
+        (sense, _listing(each)) for sense, each in zip(senses, (structure.x, structure.y), strict=True) if each.parts
+    ]
+    rows += [("", "h, g and l are those of the negated objective")] * maximise + list(structure.formulas.items())
+    proved = ["concave", "concave-convex"] if maximise else ["convex", "convex-concave"]
+    shape = proved[bool(structure.g)] if plan.certificate.convex else f"not known to be {proved[0]}"
+    _section("Structure", "", [*rows, ("shape", shape)])
+    _section(
+        "Certificate", plan.certificate.level, _certificate_rows(plan.certificate, plan.accelerated, bool(structure.g))
+    )
+
+
+def _certificate_rows(certificate: Certificate, accelerated: bool, has_dual: bool) -> Rows:
+    known = vars(certificate.constants) if has_dual else {"L": certificate.constants.L}
+    constants = [
+        f"{name.replace('gamma', 'γ')} = {_number(value)}" for name, value in known.items() if value is not None
+    ]
+    norm = " (G and γ in the l1 norm)" if certificate.dual_norm == "l1" else ""
+    steps = [f"β = {_number(certificate.beta)} (β_min = {_number(certificate.beta_min)})"] * bool(certificate.beta)
+    steps += [f"ρ = {_number(certificate.rho)}"] * bool(certificate.rho)
+    steps += ["exact best response"] * (certificate.exact_dual and has_dual)
+    method = f"quasi-Newton steps, safeguarded by {certificate.method}" if accelerated else certificate.method
+    published = certificate.published
+    rows = [
+        ("meaning", _LEVELS[certificate.level]),
+        ("reason", certificate.note or ""),
+        ("method", method),
+        ("constants", ", ".join(constants) and ", ".join(constants) + norm),
+        ("steps", ", ".join(steps)),
+        (
+            "published",
+            f"β = {_number(published.beta)} at ρ = {_number(published.rho)}, by an unsound rule" * bool(published.beta),
+        ),
+    ]
+    return [(label, text) for label, text in rows if text]
+
+
+def _array(array: Array) -> str:
+    if not array.ndim:
+        return f"{float(array):.8g}"
+    text = np.array2string(array, 100, threshold=64, edgeitems=3, formatter={"float_kind": "{:10.4g}".format})
+    return text if array.size <= 64 else f"{text}\n{array.size} entries, from {array.min():.4g} to {array.max():.4g}"
+
+
+def show_result(result: Result) -> None:
+    rows = [("meaning", result.message)]
+    if result.variables:
+        seconds = sum(result.seconds.values())
+        rows += [("value", f"{result.value:.10g}"), ("residual", f"{result.residual:.2g}")]
+        rows.append(("effort", f"{result.iterations} iterations, {seconds:.2g} s"))
+    if result.certificate and result.certificate.level in ("regional", "checked"):
+        final = _certificate_rows(
+            result.certificate, result.accelerated, result.certificate.constants.gamma is not None
+        )
+        rows += [("final level", result.certificate.level)]
+        rows += [(f"final {label}", text) for label, text in final if label in ("constants", "steps")]
+    _section("Result", result.status, rows)
+    for title, arrays in (("Variables", result.variables), ("Outputs", result.outputs)):
+        if arrays:
+            _section(title, "", [(name, _array(array)) for name, array in arrays.items()])
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[int, float], None]]:
+    """Shows, on standard error, how far the residual has come towards the tolerance on a log scale."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    columns = "{task.description}", BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("starting", total=1.0)
+        yield lambda count, share: bar.update(task, description=f"iteration {count:,}", completed=min(share, 0.99))

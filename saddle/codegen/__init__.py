@@ -1,0 +1,1 @@
+"""From a structure and its certificate to torch source."""

@@ -1,0 +1,109 @@
+"""Expressions to lines of torch code: shared parts are named once, and constants are hoisted out of every function."""
+
+import builtins
+import keyword
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from saddle.codegen.library import runtime_names
+from saddle.ir.arrays import Array
+from saddle.ir.expr import Expr
+from saddle.ir.leaves import Named, literal_value
+from saddle.ir.problem import Notation
+from saddle.ir.text import Text
+from saddle.ir.values import Values
+
+_LONGEST_INLINE = 64
+_OWN_NAMES = ("primal", "dual", "respond", "h", "l", "gradient", "report", "point", "length", "payoffs", "response")
+_RESERVED = frozenset([*keyword.kwlist, *dir(builtins), "data", "dtype", "device", *_OWN_NAMES])
+
+
+class Emitter:
+    """Owns the names of one generated function, and the constants at its top."""
+
+    def __init__(self, values: Values, notation: Notation) -> None:
+        self.values, self.notation = values, notation
+        self.arrays: dict[str, Array] = {}
+        self.top: list[str] = []
+        self._hoisted: dict[Expr, Text] = {}
+        self._names: dict[Expr, Text] = {}
+        self._taken = set(_RESERVED | runtime_names())
+        self._counts: Counter[str] = Counter()
+
+    def fresh(self, wish: str, numbered: bool = False) -> Text:
+        """An unused name. Python reads names in compatibility form, in which `ϕ` and `φ` are one."""
+        stem = name = unicodedata.normalize("NFKC", wish).replace(" ", "_").lstrip("_") or "unnamed"
+        stem = name = stem if stem.isidentifier() else "unnamed"
+        while name in self._taken or (numbered and name == stem):
+            self._counts[stem] += 1
+            name = f"{stem}{'' if numbered else '_'}{self._counts[stem]}"
+        self._taken.add(name)
+        return Text(name)
+
+    def name_for(self, node: Expr, wish: str | None) -> Text:
+        """A node has one name, in whichever functions it is computed."""
+        if node not in self._names:
+            self._names[node] = self.fresh(wish or "t", numbered=not wish)
+        return self._names[node]
+
+    def array(self, wish: str, array: Array) -> str:
+        """Code that looks up a new entry of the solver's data."""
+        name = self.fresh(wish)
+        self.arrays[name] = array
+        return f'data["{name}"]'
+
+    def constant(self, node: Expr) -> Text:
+        if node not in self._hoisted:
+            wish = node.atom.label if isinstance(node.atom, Named) else self.notation.names.get(node)
+            name, number = self.fresh(wish or "k", numbered=not wish), literal_value(node)
+            if number is not None and math.isfinite(number):
+                code = f"torch.tensor({number!r}, dtype=dtype, device=device)"
+            elif node.atom.is_view:
+                code = node.atom.emit(node, self.constant(node.args[0]))
+            else:
+                self.arrays[name] = self.values[node]
+                code = f'data["{name}"]' + (f"  # {self.notation.describe(node)[:80]}" if node.args else "")
+            self.top.append(f"{name} = {code}")
+            self._hoisted[node] = name
+        return self._hoisted[node]
+
+
+def reachable(roots: Iterable[Expr], known: Iterable[Expr] = ()) -> Iterator[Expr]:
+    """Each varying node under the roots, once for every time that code refers to it."""
+    seen, stack = set(known), list(roots)
+    while stack:
+        node = stack.pop()
+        if node.variables:
+            yield node
+            if node not in seen:
+                seen.add(node)
+                stack += node.atom.operands(node)
+
+
+class Scope:
+    """The body of one function. It sees what its parent has named. `roots` are all the expressions it will need."""
+
+    def __init__(self, emitter: Emitter, roots: Iterable[Expr], known: dict[Expr, Text], exported: Iterable[Expr] = ()):
+        self.emitter, self.known = emitter, dict(known)
+        self.lines: list[str] = []
+        self._named = {node for node, uses in Counter(reachable(roots, known)).items() if uses > 1} | set(exported)
+
+    def code(self, node: Expr, number_will_do: bool = False) -> Text:
+        if node in self.known:
+            return self.known[node]
+        if not node.variables:
+            number = literal_value(node)
+            plain = number_will_do and number is not None and math.isfinite(number)
+            return Text(node.atom.emit(node)) if plain else self.emitter.constant(node)
+        operands = [self.code(operand, node.atom.takes_numbers) for operand in node.atom.operands(node)]
+        text, wish = Text(node.atom.emit(node, *operands)), self.emitter.notation.names.get(node)
+        if node in self._named or wish or len(text) > _LONGEST_INLINE:
+            return self.bind(node, text, wish)
+        return text
+
+    def bind(self, node: Expr, code: str, wish: str | None) -> Text:
+        name = self.known[node] = self.emitter.name_for(node, wish)
+        self.lines.append(f"{name} = {code}")
+        return name

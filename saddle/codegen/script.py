@@ -1,0 +1,66 @@
+"""A solver as a file that runs with torch and numpy alone."""
+
+import io
+from typing import Any
+
+import numpy as np
+
+from saddle.codegen.library import library, names_used
+from saddle.codegen.solver import Solver
+from saddle.ir.arrays import Array
+
+# Up to this many numbers are written into the script. More go into a file beside it.
+MOST_INLINE_ENTRIES = 100_000
+
+
+def script(solver: Solver, steps: dict[str, Any], defaults: dict[str, Any], data_name: str) -> tuple[str, bytes | None]:
+    """The script, and the contents of the .npz file `data_name` if it needs one."""
+    archive = None
+    if sum(array.size for array in solver.arrays.values()) <= MOST_INLINE_ENTRIES:
+        entries = "".join(f'        "{name}": {_literal(array)},\n' for name, array in solver.arrays.items())
+        loading = f"{{\n{entries}    }}"
+    else:
+        archive = io.BytesIO()
+        np.savez(archive, *solver.arrays.values())
+        loading = f"load_arrays(Path(__file__).with_name({data_name!a}), {list(solver.arrays)})"
+    ending = f'''
+
+# The certified steps. They hold for this data only: for other data, compile the model again.
+STEPS = Steps(
+{"".join(f"    {name}={value!r},{chr(10)}" for name, value in steps.items())})
+
+
+def solve(tol={defaults["tol"]!r}, max_iter={defaults["max_iter"]}, time_limit=math.inf, device="cpu", dtype=torch.{defaults["dtype"]}):
+    """Returns a Solution, whose variables and outputs are NumPy arrays."""
+    game = build(as_tensors(arrays(), dtype, device), dtype, device)
+    return run(game, METHOD, STEPS, tol, max_iter, time_limit)
+
+
+def arrays():
+    return {loading}
+
+
+if __name__ == "__main__":
+    sys.exit(command_line(solve))
+'''
+    needed = names_used(solver.model + ending.partition("def arrays")[0]) | {"command_line", "np", "sys", "Path"}
+    runtime = library(needed | ({"load_arrays"} if archive else set()))
+    return f"{_HEADER}{runtime}\n\n{solver.model}{ending}", archive and archive.getvalue()
+
+
+_HEADER = '''"""A solver written by `saddle compile`. Run it to print the solution as JSON, or import it and call `solve()`.
+
+The method comes first; the model itself starts at `build`.
+"""
+
+'''
+
+
+def _literal(array: Array) -> str:
+    rows = array.reshape(-1, array.shape[-1]).tolist() if array.ndim > 1 else [array.ravel().tolist()]
+    lines = [", ".join(map(repr, row[start : start + 100])) for row in rows for start in range(0, len(row), 100)]
+    numbers = ",\n            ".join(lines).replace("inf", "np.inf").replace("nan", "np.nan")
+    if not array.ndim:
+        return f"np.array({numbers})"
+    listed = f"np.array([\n            {numbers},\n        ])" if lines[1:] else f"np.array([{numbers}])"
+    return listed if array.ndim == 1 else f"{listed}.reshape{array.shape}"

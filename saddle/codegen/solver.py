@@ -1,0 +1,166 @@
+"""The model's own part of a solver: a function `build` that returns its Game."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from saddle.analysis.players import Player
+from saddle.analysis.response import gradient_of, payoff
+from saddle.analysis.structure import Structure
+from saddle.atoms.gradients import gradients
+from saddle.atoms.rearrange import flatten
+from saddle.codegen.emitter import Emitter, Scope, reachable
+from saddle.codegen.library import library, names_used
+from saddle.ir.arrays import Array
+from saddle.ir.expr import Expr
+from saddle.ir.jacobian import Layout
+from saddle.ir.leaves import name_of, variable
+from saddle.ir.text import Text, call
+
+_primal_gradient = lru_cache(maxsize=64)(gradients)
+
+
+@dataclass(frozen=True, eq=False)
+class Solver:
+    """Source in two parts, so that the runtime's is compiled once for many models, and the arrays that it reads."""
+
+    runtime: str
+    model: str
+    arrays: dict[str, Array]
+
+
+def generate(structure: Structure, method: str, start: dict[Expr, Array], metric: Array | None) -> Solver:
+    """`method` names the runtime function that takes the steps."""
+    writer = _Writer(structure)
+    functions = [*writer.primal(), "", *writer.dual()]
+    fields = ["primal", "dual"]
+    for label, player in (("x", structure.x), ("y", structure.y)):
+        lines, side = writer.side(label, player, player.layout.pack(start))
+        functions += lines
+        fields.append(side)
+    if all(y in structure.responses for y in structure.y.variables):
+        functions += ["", *writer.respond()]
+        fields.append("respond=respond")
+    if metric is not None:
+        fields.append(f"metric={writer.emitter.array('metric', metric)}")
+    body = [*writer.emitter.top, "", *functions, "", "return Game(", *_indented(f"{each}," for each in fields), ")"]
+    header = [f"# {line}" for line in describe_split(structure)]
+    model = "\n".join([*header, "def build(data, dtype, device):", *_indented(body), "", "", f"METHOD = {method}", ""])
+    return Solver(library(names_used(model) | {"run", "as_tensors"}), model, writer.emitter.arrays)
+
+
+def describe_split(structure: Structure) -> list[str]:
+    return [f"{name} = {formula}" for name, formula in structure.formulas.items()]
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [line and f"    {line}" for line in lines]
+
+
+def _function(signature: str, scope: Scope, result: str) -> list[str]:
+    return [f"def {signature}:", *_indented([*scope.lines, f"return {result}"])]
+
+
+class _Writer:
+    def __init__(self, structure: Structure) -> None:
+        self.structure, self.values = structure, structure.problem.values
+        self.emitter = Emitter(self.values, structure.problem.notation)
+        for each in (*structure.x.variables, *structure.y.variables):
+            self.emitter.name_for(each, name_of(each))
+
+    def _scope(
+        self,
+        roots: Sequence[Expr],
+        source: str,
+        unknowns: Iterable[Expr],
+        known: dict[Expr, Text] | None = None,
+        exported: Iterable[Expr] = (),
+    ) -> Scope:
+        """A function body that starts by taking the `unknowns` it needs out of the flat vector `source`."""
+        scope, layout = Scope(self.emitter, roots, known or {}, exported), Layout(unknowns)
+        needed = frozenset().union(*(root.variables for root in roots))
+        for each, where in layout.slices.items():
+            if each.variables <= needed:
+                piece = source if each.size == layout.size else f"{source}[{where.start}:{where.stop}]"
+                shaped = piece if each.ndim == 1 else call(f"{piece}.reshape", *each.shape)
+                scope.bind(each, shaped if each.shape else f"{source}[{where.start}]", name_of(each))
+        return scope
+
+    def _flat(self, parts: Sequence[Expr]) -> Expr:
+        return flatten(list(parts)) if parts else self.values.constant("nothing", np.zeros(0))
+
+    def primal(self) -> list[str]:
+        structure, problem = self.structure, self.structure.problem
+        x, y = structure.x.variables, structure.y.variables
+        g, h = self._flat(structure.g), structure.x.smooth
+        gradient = self._flat(_primal_gradient(structure.primal, x))
+        reported = [problem.objective, *x, *y, *problem.outputs.values()]
+        # What g needs, or both the value and the gradient do, is computed at once. The rest waits to be asked for.
+        eager = set(reachable([g])) | (set(reachable([h])) & set(reachable([gradient])))
+        later = [h, gradient, *reported]
+        shared = [node for node in dict.fromkeys(reachable(later, eager)) if node in eager]
+        scope = self._scope([g, *shared, *x], "point", x, exported=shared)
+        g_code = scope.code(g)
+        for node in shared:
+            scope.code(node)
+        for signature, root in (("h()", h), ("gradient(response)", gradient)):
+            inner = self._scope([root], "response", y, scope.known)
+            scope.lines += ["", *_function(signature, inner, inner.code(root))]
+        inner = self._scope(reported, "response", y, scope.known)
+        named = {name_of(each): each for each in (*x, *y)}, problem.outputs
+        tables = [
+            f"{{{', '.join(f'{name!r}: {inner.code(node)}' for name, node in table.items())}}}" for table in named
+        ]
+        scope.lines += [
+            "",
+            *_function("report(response)", inner, ", ".join([inner.code(problem.objective), *tables])),
+            "",
+        ]
+        return _function("primal(point)", scope, f"Primal({g_code}, h, gradient, report)")
+
+    def dual(self) -> list[str]:
+        y = self.structure.y
+        gradient = self._flat(gradient_of(y.smooth, y.variables))
+        eager = set(reachable([y.smooth])) & set(reachable([gradient]))
+        shared = [node for node in dict.fromkeys(reachable([y.smooth, gradient], eager)) if node in eager]
+        scope = self._scope([y.smooth, gradient], "response", y.variables, exported=shared)
+        for node in shared:
+            scope.code(node)
+        for signature, root in (("l()", y.smooth), ("gradient()", gradient)):
+            inner = Scope(self.emitter, [root], scope.known)
+            scope.lines += [*[""] * bool(scope.lines), *_function(signature, inner, inner.code(root))]
+        scope.lines.append("")
+        return _function("dual(response)", scope, "Dual(l, gradient)")
+
+    def respond(self) -> list[str]:
+        y = self.structure.y.variables
+        response = self._flat([self.structure.responses[each].formula for each in y])
+        scope = self._scope([response], "payoffs", map(payoff, y))
+        return _function("respond(payoffs)", scope, scope.code(response))
+
+    def side(self, label: str, player: Player, start: Array) -> tuple[list[str], str]:
+        """The player's functions, and the code for its Side."""
+        lines, fields = list[str](), [self.emitter.array(f"start_{label}", start)]
+        steps = {each: variable(f"step {name_of(each)}", each.shape) for each in player.variables}
+        proxes = [part.prox(part.variable, steps[part.variable], self.values) for part in player.parts]
+        if proxes != list(player.variables):
+            result, name = self._flat(proxes), self.emitter.fresh(f"prox_{label}")
+            scope = self._scope([result], "point", player.variables)
+            for each, where in player.layout.slices.items():
+                if steps[each].variables <= result.variables:
+                    share = call("portion", "length", call("slice", where.start, where.stop), each.shape)
+                    scope.bind(steps[each], share, name_of(steps[each]))
+            lines += ["", *_function(f"{name}(point, length)", scope, scope.code(result))]
+            fields.append(name)
+        if player.penalty.variables:
+            scope, name = (
+                self._scope([player.penalty], "point", player.variables),
+                self.emitter.fresh(f"penalty_{label}"),
+            )
+            lines += ["", *_function(f"{name}(point)", scope, scope.code(player.penalty))]
+            fields += [name, self.emitter.array(f"pull_{label}", np.asarray(player.pull(self.values)))]
+        rigid = [player.layout.slices[part.variable] for part in player.parts if not part.set.takes_weights]
+        listed = "".join(f"slice({where.start}, {where.stop})," for where in rigid)
+        return lines, call("Side", *fields, rigid=f"({listed})" if rigid else None)

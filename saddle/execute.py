@@ -1,0 +1,69 @@
+"""Runs a generated solver in this process. This is the only path from Saddle's own code to torch."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import torch
+
+from saddle.certify.certificate import Certificate
+from saddle.codegen.solver import Solver
+from saddle.codegen.steps import step_fields
+from saddle.errors import SaddleError
+from saddle.ir.arrays import Array
+from saddle.options import Options
+
+# Below this many numbers, launching kernels costs a GPU more than it saves.
+_GPU_ENTRIES = 2_000_000
+
+
+@lru_cache(maxsize=32)
+def _runtime(source: str) -> dict[str, Any]:
+    namespace: dict[str, Any] = {"__name__": __name__}
+    exec(compile(source, "<saddle runtime>", "exec"), namespace)
+    return namespace
+
+
+@lru_cache(maxsize=32)
+def load(runtime: str, model: str) -> dict[str, Any]:
+    """The names that a solver's source defines."""
+    namespace = dict(_runtime(runtime))
+    exec(compile(model, "<saddle model>", "exec"), namespace)
+    return namespace
+
+
+def choose_device(wish: str, solver: Solver) -> str:
+    large = sum(array.size for array in solver.arrays.values()) >= _GPU_ENTRIES
+    if wish == "cuda" and not torch.cuda.is_available():
+        raise SaddleError("torch finds no CUDA device", hint="use `--device cpu`, or install a CUDA build of torch")
+    return "cuda" if wish == "cuda" or (wish == "auto" and large and torch.cuda.is_available()) else "cpu"
+
+
+def execute(
+    solver: Solver,
+    certificate: Certificate,
+    recertify: Callable[[Array, Array, float], Certificate | None],
+    options: Options,
+    max_iter: int,
+    watch: Callable[[int, float], None] | None,
+) -> tuple[Any, Certificate]:
+    """The runtime's Solution, and the certificate that was in force at the end."""
+    names = load(solver.runtime, solver.model)
+    dtype, device = getattr(torch, options.dtype), choose_device(options.device, solver)
+
+    def steps_of(current: Certificate) -> Any:
+        steps, region = names["Steps"](**step_fields(current)), current.region
+        if region:
+            centres = names["as_tensors"]({"x": region.x, "y": region.y}, dtype, device)
+            steps.region = centres["x"], region.x_radius, centres["y"], region.y_radius
+        return steps
+
+    def renew(x: torch.Tensor, y: torch.Tensor, slack: float) -> Any:
+        nonlocal certificate
+        renewed = recertify(x.double().cpu().numpy(), y.double().cpu().numpy(), slack)
+        certificate = renewed or certificate
+        return renewed and steps_of(renewed)
+
+    game = names["build"](names["as_tensors"](solver.arrays, dtype, device), dtype, device)
+    limits = options.tolerance, max_iter, options.time_limit or float("inf")
+    return names["run"](game, names["METHOD"], steps_of(certificate), *limits, renew, watch), certificate

@@ -1,0 +1,1 @@
+"""Immutable, interned tensor expressions, and the machinery through which atoms state facts about them."""

@@ -1,0 +1,170 @@
+"""Exact Jacobians in a form that never copies the data that they are made of."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from saddle.ir.arrays import Array, Shape, root
+from saddle.ir.expr import Expr
+from saddle.ir.leaves import Variable
+from saddle.ir.norms import LARGEST_DENSE_SIDE, row_chunks
+from saddle.ir.values import Values
+
+# A Jacobian with no structure is written out only up to this many entries.
+DENSE_ENTRIES = 4_000_000
+
+
+class Layout:
+    """Where each of a player's variables lies in one flat vector."""
+
+    def __init__(self, variables: Iterable[Expr]) -> None:
+        self.slices: dict[Expr, slice] = {}
+        self.size = 0
+        for variable in variables:
+            self.slices[variable] = slice(self.size, self.size + variable.size)
+            self.size += variable.size
+
+    def pack(self, arrays: dict[Expr, Any]) -> Array:
+        parts = [np.broadcast_to(arrays[variable], variable.shape).ravel() for variable in self.slices]
+        return np.concatenate([np.zeros(0), *parts])
+
+    def unpack(self, flat: Array) -> dict[Expr, Array]:
+        return {variable: flat[where].reshape(variable.shape) for variable, where in self.slices.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The derivative for one variable: row i is `scale[i]` times row `index[i]` of a base.
+
+    The base is the identity if there is no `matrix`, and otherwise `matrix ⊗ I` with an identity of side `copies`,
+    which is the derivative of `matrix @ variable`. Without an `index` the rows are in order.
+    """
+
+    variable: Expr
+    matrix: Array | None = None
+    copies: int = 1
+    index: Array | None = None
+    scale: Any = 1.0
+
+    def picks(self, size: int) -> Array:
+        return np.arange(size) if self.index is None else self.index
+
+    def take(self, rows: Array | slice, size: int) -> "Block":
+        scale = self.scale[rows] if np.ndim(self.scale) else self.scale
+        if self.index is None and isinstance(rows, slice):
+            return replace(self, index=np.arange(*rows.indices(size)), scale=scale)
+        return replace(self, index=rows if self.index is None else self.index[rows], scale=scale)
+
+    def add_into(self, out: Array) -> None:
+        """Add this block's rows to the dense matrix `out`."""
+        picks, scale = self.picks(len(out)), np.reshape(self.scale, (-1, 1))
+        if self.matrix is None:
+            out[np.arange(len(out)), picks] += scale[:, 0]
+        elif self.copies == 1:
+            out += scale * self.matrix[picks]
+        else:
+            columns = np.arange(self.matrix.shape[1]) * self.copies + (picks % self.copies)[:, None]
+            out[np.arange(len(out))[:, None], columns] += scale * self.matrix[picks // self.copies]
+
+
+@dataclass(frozen=True, eq=False)
+class Jacobian:
+    """The derivative of a flattened expression of `size` entries, as a sum of blocks."""
+
+    size: int
+    blocks: tuple[Block, ...] = ()
+
+    @property
+    def variables(self) -> list[Expr]:
+        return list(dict.fromkeys(block.variable for block in self.blocks))
+
+    @property
+    def selection(self) -> Block | None:
+        """The only block, if each entry is a multiple of one entry of one variable."""
+        return self.blocks[0] if len(self.blocks) == 1 and self.blocks[0].matrix is None else None
+
+    def take(self, rows: Array | slice) -> "Jacobian":
+        size = len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows)
+        return Jacobian(size, tuple(block.take(rows, self.size) for block in self.blocks))
+
+    def scaled(self, factor: Any) -> "Jacobian":
+        return Jacobian(self.size, tuple(replace(block, scale=block.scale * factor) for block in self.blocks))
+
+    def __add__(self, other: "Jacobian") -> "Jacobian":
+        blocks = list(self.blocks)
+        for new in other.blocks:
+            for position, old in enumerate(blocks):
+                alike = old.variable is new.variable and old.matrix is new.matrix
+                if alike and (old.index is new.index or np.array_equal(old.picks(self.size), new.picks(self.size))):
+                    blocks[position] = replace(old, scale=old.scale + new.scale)
+                    break
+            else:
+                blocks.append(new)
+        return Jacobian(self.size, tuple(blocks))
+
+    def dense(self, layout: Layout) -> Array:
+        out = np.zeros((self.size, layout.size))
+        for block in self.blocks:
+            block.add_into(out[:, layout.slices[block.variable]])
+        return out
+
+    def mapped(self, shape: Shape, size: int, function: Callable[[Array], Array]) -> "Jacobian | None":
+        """The Jacobian of a linear `function` with `size` results. It gets arrays of `shape`, batched on a first axis."""
+        layout = Layout(self.variables)
+        if max(self.size, size) * layout.size > DENSE_ENTRIES:
+            return None
+        image = function(self.dense(layout).T.reshape(layout.size, *shape)).reshape(layout.size, size).T
+        return Jacobian(size, tuple(Block(variable, image[:, where]) for variable, where in layout.slices.items()))
+
+    def affords_gram(self) -> bool:
+        """Whether `gram` costs little, or no more than multiplying the data by its own transpose."""
+        side = sum(variable.size for variable in self.variables)
+        stored = sum(block.matrix.size for block in self.blocks if block.matrix is not None and block.copies == 1)
+        return side <= LARGEST_DENSE_SIDE and self.size * side <= max(DENSE_ENTRIES, 2 * stored)
+
+    def gram(self, layout: Layout, weight: Any, other: "Jacobian | None" = None) -> Array:
+        """`J' diag(weight) J`, or the symmetric part of `J' diag(weight) other`."""
+        if other is None and np.min(weight) >= 0:
+            rooted = self.scaled(np.sqrt(weight))
+            parts = (rooted.take(rows).dense(layout) for rows in row_chunks(self.size, layout.size))
+            return sum((part.T @ part for part in parts), np.zeros((layout.size, layout.size)))
+        weighted, product = (other or self).scaled(weight), np.zeros((layout.size, layout.size))
+        for rows in row_chunks(self.size, layout.size):
+            product += self.take(rows).dense(layout).T @ weighted.take(rows).dense(layout)
+        return (product + product.T) / 2
+
+    def diagonal_gram(self, weight: Any) -> Array:
+        """The diagonal that `gram` would be for a selection, over its variable's entries."""
+        (block,) = self.blocks
+        shares = np.broadcast_to(np.where(block.scale == 0, 0.0, weight * np.square(block.scale)), self.size)
+        return shares if block.index is None else np.bincount(block.index, shares, block.variable.size)
+
+    def row_norms(self, base_norms: Callable[[Array], Array]) -> Any:
+        """Bounds on the norm of each row, given the row norms of the base matrices."""
+        by_variable: dict[Expr, Any] = {}
+        for block in self.blocks:
+            norms: Any = 1.0
+            if block.matrix is not None:
+                norms = np.repeat(base_norms(block.matrix), block.copies)
+                norms = norms if block.index is None else norms[block.index]
+            by_variable[block.variable] = by_variable.get(block.variable, 0.0) + np.abs(block.scale) * norms
+        parts = list(by_variable.values())
+        return parts[0] if len(parts) == 1 else root(sum(np.square(part) for part in parts))
+
+
+class Linearisation:
+    """Jacobians at the point that `values` holds. Those of affine expressions need no point."""
+
+    def __init__(self, values: Values) -> None:
+        self.values = values
+        self._known: dict[Expr, Jacobian | None] = {}
+
+    def __getitem__(self, node: Expr) -> Jacobian | None:
+        if not node.variables:
+            return Jacobian(node.size)
+        if node not in self._known:
+            is_leaf = isinstance(node.atom, Variable)
+            self._known[node] = Jacobian(node.size, (Block(node),)) if is_leaf else node.atom.jacobian(node, self)
+        return self._known[node]

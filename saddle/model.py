@@ -1,0 +1,105 @@
+"""The Python interface."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from saddle.certify.certificate import Certificate
+from saddle.errors import Infeasible, SaddleError, Source, did_you_mean
+from saddle.options import Options
+from saddle.plan import Clock, Plan
+from saddle.results.result import Result
+from saddle.syntax.parser import parse_text, source_of
+from saddle.syntax.statements import input_names, lower
+
+Named = Mapping[str, Any] | None
+
+
+class Model:
+    """A parsed model. Each method takes options, and values for the model's `data` and `param`s, as keywords.
+
+    A name that is both goes into `inputs` or `options`.
+    """
+
+    def __init__(self, source: Source, path: Path | None = None) -> None:
+        self.source, self.path = source, path
+        self._tree = parse_text(source)
+        self.inputs = input_names(self._tree)
+
+    def solve(self, /, inputs: Named = None, options: Named = None, **keywords: Any) -> Result:
+        return self.run(*self._sorted(inputs, options, keywords), _warn_if_forced)
+
+    def check(self, /, inputs: Named = None, options: Named = None, **keywords: Any) -> Certificate:
+        """The certificate alone. This does not import torch."""
+        return self.plan(*self._sorted(inputs, options, keywords)).certificate
+
+    def compile(
+        self, path: str | PathLike[str], /, inputs: Named = None, options: Named = None, **keywords: Any
+    ) -> Certificate:
+        """Writes a solver that needs only torch and numpy, and returns the certificate that it carries."""
+        plan = self.plan(*self._sorted(inputs, options, keywords))
+        return plan.write(Path(path), self.files(plan))[0]
+
+    def plan(self, inputs: Mapping[str, Any], options: Options) -> Plan:
+        clock = Clock()
+        with clock.stage("load"):
+            problem = lower(self._tree, self.source, self.path.parent if self.path else Path(), inputs, options.seed)
+        return Plan(problem, options, clock)
+
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        options: Options,
+        prepare: Callable[[Plan], Callable[[int, float], None] | None],
+    ) -> Result:
+        """`prepare` sees the plan before it is solved, and may return a function that watches the progress."""
+        try:
+            plan = self.plan(inputs, options)
+        except Infeasible as error:
+            result = Result("infeasible", str(error))
+        else:
+            result = plan.solve(prepare(plan))
+        overrides = {
+            name: str(value) for name, value in inputs.items() if isinstance(value, str | float | int | PathLike)
+        }
+        return replace(result, run={"options": vars(options), "overrides": overrides})
+
+    def files(self, plan: Plan) -> list[Path]:
+        """The files that an output must never replace."""
+        return [*filter(None, [self.path]), *plan.structure.problem.files]
+
+    def _sorted(self, inputs: Named, options: Named, keywords: dict[str, Any]) -> tuple[dict[str, Any], Options]:
+        given, chosen, known = dict(inputs or {}), dict(options or {}), Options.names()
+        for name, value in keywords.items():
+            if name in self.inputs and name in known:
+                hint = f'pass `inputs={{"{name}": …}}` or `options={{"{name}": …}}`'
+                raise SaddleError(f"`{name}` is both an option and a `{self.inputs[name]}` of this model", hint=hint)
+            if name not in self.inputs and name not in known:
+                hint = did_you_mean(name, [*self.inputs, *known])
+                raise SaddleError(f"`{name}` is neither an option nor a `data` or `param` of this model", hint=hint)
+            (given if name in self.inputs else chosen)[name] = value
+        return given, Options.of(chosen)
+
+
+def _warn_if_forced(plan: Plan) -> None:
+    if plan.certificate.level == "none":
+        warnings.warn(f"these steps carry no guarantee: {plan.certificate.note}", stacklevel=4)
+
+
+def parse(text: str) -> Model:
+    """A model from its text. Its data paths are relative to the current folder."""
+    return Model(source_of("<model>", text))
+
+
+def load(path: str | PathLike[str]) -> Model:
+    """A model from a file. Its data paths are relative to that file."""
+    try:
+        text = Path(path).read_text(encoding="utf-8")
+    except OSError as error:
+        raise SaddleError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SaddleError(f"{path} is not UTF-8 text", hint="save it again with the encoding UTF-8") from None
+    return Model(source_of(str(path), text), Path(path))

@@ -1,0 +1,169 @@
+"""`auto`: quasi-Newton steps on Φ, each accepted only if it does a share of what the certified step guarantees."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from saddle.runtime.game import Game, Primal, Progress, Recertify, Steps, extent, norm, value_and_size
+from saddle.runtime.inner import Maximiser, ascend
+from saddle.runtime.proposal import Proposer
+
+MOST_TRIALS = 30
+ARMIJO = 1e-4
+# The inner problem is solved until its error is this share of the decrease that a step promises.
+INNER_SHARE = 1e-5
+
+
+@dataclass
+class Point:
+    """x with a y near its best response, so that `value ≤ Φ(x) ≤ value + slack² / (2γ)`."""
+
+    x: Tensor
+    y: Tensor
+    primal: Primal
+    slack: float
+    value: float
+    size: float
+
+    @cached_property
+    def gradient(self) -> Tensor:
+        return self.primal.gradient(self.y)
+
+
+class Descent:
+    def __init__(self, game: Game, steps: Steps, recertify: Recertify | None) -> None:
+        self.game, self.steps, self.recertify = game, steps, recertify
+        self.maximiser, self.epsilon = Maximiser(game), torch.finfo(game.x.start.dtype).eps
+        self.point = self.evaluate(game.x.start, game.y.start, 0.0)
+        self.steps = self.steps_at(self.point) or replace(steps, level="checked", beta=None)
+        # The y that the potential is measured with. Polishing y at a fixed x need not lower the potential.
+        self.certified_y = self.point.y
+        self.noise, self.tested_beta = 0.0, 0.0
+
+    def evaluate(self, x: Tensor, y: Tensor, decrease: float, primal: Primal | None = None) -> Point:
+        """The point at x, accurate enough to confirm a `decrease`. With none, to a small share of g."""
+        primal, slack = primal or self.game.primal(x), 0.0
+        if self.steps.exact:
+            assert self.game.respond
+            y = self.game.respond(primal.g)
+        else:
+            wanted = self.wanted_slack(decrease) or self.epsilon**0.5 * float(norm(primal.g))
+            y, slack = self.maximiser.solve(primal.g, y, wanted)
+        return Point(x, y, primal, slack, *value_and_size(self.game, primal, x, y))
+
+    def wanted_slack(self, decrease: float) -> float:
+        return math.sqrt(INNER_SHARE * decrease * self.steps.gamma * min(self.steps.contraction, 1.0))
+
+    def steps_at(self, point: Point) -> Steps | None:
+        """The steps that hold at a point: those of a new region if it lies outside the present one."""
+        steps = self.steps
+        if steps.level != "regional" or (steps.region and steps.excess(point.x, point.y) <= 0):
+            return steps
+        return self.recertify(point.x, point.y, point.slack) if self.recertify else None
+
+    def penalty(self, x: Tensor) -> float:
+        return float(self.game.x.penalty(x)) if self.game.x.penalty else 0.0
+
+    def slope_towards(self, target: Tensor, gradient: Tensor) -> float:
+        """The change on moving to `target`, with the smooth part taken as linear."""
+        return float(gradient @ (target - self.point.x)) + self.penalty(target) - self.penalty(self.point.x)
+
+    def accept(self, trial: Point, needed: float) -> bool:
+        """Moves to `trial` if that lowers the potential by `needed`."""
+        point = self.point
+        noise = max(1e3 * self.epsilon * point.size, self.noise)
+        change = trial.value - point.value
+        if abs(change) <= noise:
+            # Values are too coarse to show so small a change, but gradients are not.
+            change = self.slope_towards(trial.x, (point.gradient + trial.gradient) / 2)
+        if not -math.inf < change <= -needed or not math.isfinite(float(norm(trial.gradient)) + trial.slack):
+            return False
+        steps = self.steps_at(trial)
+        error = trial.slack and steps and trial.slack**2 / (2 * steps.gamma) * (1 + 1 / max(steps.contraction, 1e-16))
+        if not steps or (error and error > -needed - change and error > noise):
+            return False
+        self.point, self.steps, self.certified_y = trial, steps, trial.y
+        return True
+
+    def search(self, target: Tensor, slope: float, share: float) -> bool:
+        """Backtracks from `share` of the way to `target`."""
+        point, steps, guaranteed = self.point, self.steps, 0.0
+        if steps.beta:
+            mapping = float(self.game.x.mapping(point.x, point.gradient, 1 / steps.beta))
+            guaranteed = steps.share * (mapping + (point.slack and steps.G * point.slack / steps.gamma)) ** 2
+        for _ in range(MOST_TRIALS):
+            if not -share * slope > guaranteed:
+                break
+            trial = self.evaluate(torch.lerp(point.x, target, share), point.y, -share * slope)
+            if self.accept(trial, max(guaranteed, -ARMIJO * share * slope)):
+                return True
+            excess = trial.value - point.value - share * slope
+            if share < 1e-3 and abs(excess) < self.epsilon**0.5 * point.size and -share * slope < abs(excess) / 100:
+                self.noise = max(self.noise, 4 * abs(excess))
+            share *= min(max(-share * slope / (2 * excess), 0.05), 0.5) if 0 < excess < math.inf else 0.2
+        return False
+
+    def safe_step(self) -> bool:
+        """The certified step or, where no β is known, one that passes the descent test."""
+        game, point, steps = self.game, self.point, self.steps
+        if steps.beta:
+            gradient = point.gradient if self.certified_y is point.y else point.primal.gradient(self.certified_y)
+            for halvings in range(60):
+                x = game.x.moved(point.x, gradient, 0.5**halvings / steps.beta)
+                if not steps.region or steps.excess(x, point.y) <= 0:
+                    primal = game.primal(x)
+                    self.certified_y = ascend(game, primal.g, self.certified_y, steps.rho) if steps.rho else point.y
+                    self.point = self.evaluate(x, point.y, 0.0, primal)
+                    self.certified_y = self.certified_y if steps.rho else self.point.y
+                    return True
+            return False
+        beta = self.tested_beta / 2 or float(norm(point.gradient) + game.x.pull) / extent(point.x) or 1.0
+        for _ in range(4 * MOST_TRIALS):
+            x = game.x.moved(point.x, point.gradient, 1 / beta)
+            needed = beta * float(norm(x - point.x)) ** 2 / 4
+            if not needed:
+                break
+            if self.accept(self.evaluate(x, point.y, needed), needed):
+                self.tested_beta = beta
+                return True
+            beta *= 4
+        return False
+
+
+def descend(
+    game: Game, steps: Steps, recertify: Recertify | None, max_iter: int, accelerate: bool = True
+) -> Iterator[Progress]:
+    descent = Descent(game, steps, recertify)
+    point, iterations, stride, softness = descent.point, 0, 0.0, 0.0
+    proposer = Proposer(game.x, game.metric, point.gradient) if accelerate and game.metric is not None else None
+    # Without convexity a long step may land in another valley, so steps lengthen only as they succeed.
+    reach = math.inf if steps.convex else extent(point.x) / 2
+    while True:
+        target = proposer.target(point.x, point.gradient) if proposer else point.x
+        slope = descent.slope_towards(target, point.gradient)
+        if point.slack > 10 * descent.wanted_slack(abs(slope)) > 0:
+            polished = descent.evaluate(point.x, point.y, abs(slope) / 100, point.primal)
+            if polished.slack < point.slack / 2:
+                point = descent.point = polished
+                continue
+        stationarity = math.hypot(game.x.stationarity(point.x, point.gradient), point.slack)
+        length = float(norm(target - point.x))
+        distance = length if proposer else stationarity * softness if softness else math.inf if stationarity else 0.0
+        yield Progress(
+            iterations, point.x, point.y, point.primal, point.gradient, descent.steps,
+            point.value, point.size, stationarity, distance, stride,
+        )  # fmt: skip
+        fast = length > 0 and descent.search(target, slope, min(reach / length, 1.0))
+        if not fast and not descent.safe_step():
+            return
+        move, change = descent.point.x - point.x, descent.point.gradient - point.gradient
+        point, iterations, stride = descent.point, iterations + 1, float(norm(move))
+        reach = max(reach, 3 * stride)
+        if not proposer:
+            softness = stride / (float(norm(change)) or math.inf) or 1 / descent.tested_beta
+        elif stride:
+            proposer.learn(move, change)

@@ -1,0 +1,97 @@
+"""`gda` and `gdmax`: certified steps and nothing else. No value is read back between checks."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from saddle.runtime.descent import descend
+from saddle.runtime.game import Game, Primal, Progress, Recertify, Steps, norm, value_and_size
+from saddle.runtime.inner import Maximiser, ascend
+
+LONGEST_BLOCK = 200
+DUAL_BLOCK = 64
+
+
+def descend_ascend(game: Game, steps: Steps, recertify: Recertify | None, max_iter: int) -> Iterator[Progress]:
+    x, y = game.x.start, game.y.start
+    primal, done, block, before = game.primal(x), 0, 8, None
+    if steps.rho is None or steps.contraction < 1e-9 and steps.level != "none":
+        y = dual_update(game, steps, primal.g, y) if steps.exact or steps.rho else y
+    in_place = steps.level != "regional" or (steps.region is not None and steps.excess(x, y) <= 0)
+    while True:
+        if not in_place:
+            assert recertify
+            y, slack = (y, 0.0) if steps.exact else Maximiser(game).solve(primal.g, y, 0.0)
+            renewed = recertify(x, y, slack)
+            if not renewed or renewed.level == "checked":
+                restarted = game._replace(x=game.x._replace(start=x), y=game.y._replace(start=y))
+                for progress in descend(restarted, renewed or steps, None, max_iter, accelerate=False):
+                    yield progress._replace(iterations=done + progress.iterations)
+                return
+            steps = renewed
+        gradient = primal.gradient(y)
+        before = measure(game, steps, done, x, y, primal, gradient, before)
+        yield before
+        count, centred = min(block, max_iter - done), not in_place
+        while True:
+            *ahead, excess = take_steps(game, steps, x, y, gradient, count)
+            in_place = excess is None or bool(excess <= 0)
+            if in_place or not centred or not steps.beta or not steps.beta < 1e300:
+                break
+            # The region was made for this very point, so it is the block, or else the step, that is too long.
+            count, steps = (count // 2, steps) if count > 1 else (1, replace(steps, beta=4 * steps.beta))
+        if in_place:
+            x, y, primal = ahead  # type: ignore[assignment]
+            done, block = done + count, min(count + 1 + count // 4, 1 + LONGEST_BLOCK // min(steps.dual_steps, 200))
+            in_place = excess is None or not centred or count > 1
+
+
+def take_steps(
+    game: Game, steps: Steps, x: Tensor, y: Tensor, gradient: Tensor, count: int
+) -> tuple[Tensor, Tensor, Primal, Tensor | None]:
+    """The state after `count` steps and, if there is a region, how far any of them went beyond it."""
+    assert steps.beta
+    excess = x.new_full((), -math.inf) if steps.region else None
+    for remaining in reversed(range(count)):
+        x = game.x.moved(x, gradient, 1 / steps.beta)
+        primal = game.primal(x)
+        y = dual_update(game, steps, primal.g, y)
+        if excess is not None:
+            excess = torch.maximum(excess, steps.excess(x, y))
+        if remaining:
+            gradient = primal.gradient(y)
+    return x, y, primal, excess
+
+
+def dual_update(game: Game, steps: Steps, g: Tensor, start: Tensor) -> Tensor:
+    if steps.exact:
+        assert game.respond
+        return game.respond(g)
+    assert steps.rho
+    y = start
+    for count in range(1, steps.dual_steps + 1):
+        previous, y = y, ascend(game, g, y, steps.rho)
+        if count % DUAL_BLOCK == 0:
+            # A check of the inner problem: it is solved once the certified contraction is seen to have happened.
+            slack = norm(game.dual(y).gradient() - game.dual(previous).gradient() - (y - previous) / steps.rho)
+            if not slack / steps.gamma > steps.contraction / (1 + steps.contraction) * norm(y - start):
+                break
+    return y
+
+
+def measure(
+    game: Game, steps: Steps, done: int, x: Tensor, y: Tensor, primal: Primal, gradient: Tensor, before: Progress | None
+) -> Progress:
+    slope = game.x.stationarity(x, gradient)
+    if not steps.exact:
+        slope = math.hypot(slope, game.y.stationarity(y, game.dual(y).gradient() - primal.g))
+    distance = stride = math.inf if slope else 0.0
+    if before and slope:
+        # The residual shrinks with the distance to the solution, so its last fall gives their ratio.
+        stride = float(norm(x - before.x))
+        fall, moved = abs(before.slope - slope), math.hypot(stride, float(norm(y - before.y)))
+        distance = slope * moved / fall if fall and moved else before.distance
+    return Progress(done, x, y, primal, gradient, steps, *value_and_size(game, primal, x, y), slope, distance, stride)

@@ -1,0 +1,147 @@
+"""What a method is given, and what it reports back."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+Prox = Callable[[Tensor, Tensor], Tensor]
+
+
+class Primal(NamedTuple):
+    """What is known at one x. The functions reuse the work that went into g."""
+
+    g: Tensor
+    h: Callable[[], Tensor]
+    gradient: Callable[[Tensor], Tensor]
+    report: Callable[[Tensor], tuple[Tensor, dict[str, Tensor], dict[str, Tensor]]]
+
+
+class Dual(NamedTuple):
+    l: Callable[[], Tensor]
+    gradient: Callable[[], Tensor]
+
+
+class Side(NamedTuple):
+    """One player's start, and its sets and nonsmooth terms. `prox` is None if there are none.
+
+    `pull` is the size of the penalty's slope. In each `rigid` slice, the prox needs one step for all entries.
+    """
+
+    start: Tensor
+    prox: Prox | None = None
+    penalty: Callable[[Tensor], Tensor] | None = None
+    pull: Tensor | float = 0.0
+    rigid: tuple[slice, ...] = ()
+
+    def feasible(self) -> "Side":
+        """The same side, starting inside its sets. So short a step leaves the penalty no say."""
+        tiny = torch.finfo(self.start.dtype).eps ** 2
+        return self._replace(start=self.prox(self.start, self.start.new_full((), tiny))) if self.prox else self
+
+    def moved(self, point: Tensor, gradient: Tensor, length: float) -> Tensor:
+        """A proximal gradient step."""
+        target = torch.add(point, gradient, alpha=-length)
+        return self.prox(target, point.new_full((), length)) if self.prox else target
+
+    def mapping(self, point: Tensor, gradient: Tensor, length: float) -> Tensor:
+        """The norm of the gradient mapping at a step of `length`."""
+        return norm(point - self.moved(point, gradient, length)) / length if self.prox else norm(gradient)
+
+    def stationarity(self, point: Tensor, gradient: Tensor) -> float:
+        """The gradient mapping at a step as long as the point, which scales with the objective."""
+        slope = float(norm(gradient))
+        if not self.prox or not 0 < slope + self.pull < math.inf:
+            return slope
+        return float(self.mapping(point, gradient, extent(point) / (slope + float(self.pull))))
+
+
+class Game(NamedTuple):
+    """`min x max y h(x) + <g(x), y> - l(y)`, on flat vectors. h and l here leave out the players' penalties.
+
+    `respond` maps g to the best response, or if the steps are not `exact` to a guess at it. `metric` estimates the
+    Hessian in x, as a matrix or a diagonal.
+    """
+
+    primal: Callable[[Tensor], Primal]
+    dual: Callable[[Tensor], Dual]
+    x: Side
+    y: Side
+    respond: Callable[[Tensor], Tensor] | None = None
+    metric: Tensor | None = None
+
+
+@dataclass
+class Steps:
+    """The numbers of a certificate. `rho` is None if the best response is exact, and `beta` if a test must find it.
+
+    A fast step must lower the value by `share` times the squared bound on the gradient mapping. `region` holds a
+    centre and radius for x, then for y.
+    """
+
+    level: str
+    convex: bool
+    exact: bool
+    rho: float | None = None
+    beta: float | None = None
+    gamma: float = 0.0
+    G: float = 0.0
+    contraction: float = 0.0
+    dual_steps: int = 1
+    share: float = 0.0
+    region: tuple[Any, float, Any, float] | None = None
+
+    def excess(self, x: Tensor, y: Tensor) -> Tensor:
+        """Positive if (x, y) has left the region."""
+        assert self.region
+        x_centre, x_radius, y_centre, y_radius = self.region
+        return torch.maximum(norm(x - x_centre) - x_radius, norm(y - y_centre) - y_radius)
+
+
+# Gives the steps for a new region about (x, y), from the inner problem's residual there. None if there are none.
+Recertify = Callable[[Tensor, Tensor, float], Steps | None]
+
+
+class Progress(NamedTuple):
+    """The state at a convergence check.
+
+    `size` is the size of the objective's parts, and `slope` the stationarity of both players: both scale with the
+    objective. `distance` estimates how far x still is from the solution, and `stride` is how far it last moved.
+    """
+
+    iterations: int
+    x: Tensor
+    y: Tensor
+    primal: Primal
+    gradient: Tensor
+    steps: Steps
+    value: float
+    size: float
+    slope: float
+    distance: float
+    stride: float
+
+
+def norm(vector: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(vector)
+
+
+def extent(point: Tensor) -> float:
+    return max(float(norm(point)), 1.0)
+
+
+def value_and_size(game: Game, primal: Primal, x: Tensor, y: Tensor) -> tuple[float, float]:
+    parts = [primal.h(), torch.dot(primal.g, y), game.dual(y).l()]
+    parts += [
+        side.penalty(point) if side.penalty else parts[1].new_zeros(()) for side, point in ((game.x, x), (game.y, y))
+    ]
+    h, coupling, l, x_penalty, y_penalty = numbers = torch.stack(parts).tolist()
+    return h + x_penalty + coupling - l - y_penalty, sum(map(abs, numbers))
+
+
+def portion(step: Tensor, where: slice, shape: tuple[int, ...]) -> Tensor:
+    """One variable's share of a step that is a number or has an entry for each unknown."""
+    return step[where].reshape(shape) if step.ndim else step

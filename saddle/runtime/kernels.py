@@ -1,0 +1,98 @@
+"""Operations that take torch more than one call to do quickly or without overflow."""
+
+import math
+
+import torch
+from torch import Tensor
+
+
+def softplus(x: Tensor) -> Tensor:
+    # At the default threshold of 20 the switch to x itself would be visible in float64.
+    return torch.nn.functional.softplus(x, threshold=40)
+
+
+def sigmoid_slope(x: Tensor) -> Tensor:
+    return torch.sigmoid(x) * torch.sigmoid(-x)
+
+
+def relative_entropy(p: Tensor, log_q: Tensor) -> Tensor:
+    return torch.where(p == 0, p, p * (torch.log(p) - log_q))
+
+
+def step(x: Tensor) -> Tensor:
+    return (x > 0).to(x.dtype)
+
+
+def huber(x: Tensor, width: Tensor) -> Tensor:
+    inside = torch.clamp(x, -width, width)
+    return inside * (x - inside / 2)
+
+
+def inner(a: Tensor, b: Tensor) -> Tensor:
+    return torch.dot(a.reshape(-1), b.reshape(-1))
+
+
+def scatter(addends: Tensor, positions: Tensor, shape: tuple[int, ...]) -> Tensor:
+    flat = addends.new_zeros(math.prod(shape))
+    return flat.index_add_(0, positions.reshape(-1), addends.reshape(-1)).reshape(shape)
+
+
+def row_blocks(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """Equal blocks of rows, one for each thread, and the rows left over.
+
+    On a CPU torch hardly uses a second thread for a matrix-vector product, but it does share out a batch of them.
+    """
+    count = min(torch.get_num_threads(), len(matrix))
+    whole = len(matrix) // count * count
+    return matrix[:whole].unflatten(0, (count, -1)), matrix[whole:]
+
+
+def matvec(matrix: Tensor, vector: Tensor) -> Tensor:
+    if not matrix.is_cpu:
+        return matrix @ vector
+    if matrix.stride(0) < matrix.stride(1):
+        return vecmat(vector, matrix.mT)
+    blocks, rest = row_blocks(matrix)
+    product = torch.bmm(vector.expand(len(blocks), 1, -1), blocks.mT).reshape(-1)
+    return torch.cat([product, rest @ vector]) if len(rest) else product
+
+
+def vecmat(vector: Tensor, matrix: Tensor) -> Tensor:
+    if not matrix.is_cpu:
+        return vector @ matrix
+    if matrix.stride(0) < matrix.stride(1):
+        return matvec(matrix.mT, vector)
+    blocks, rest = row_blocks(matrix)
+    whole, vector = len(matrix) - len(rest), vector.contiguous()
+    product = torch.bmm(vector[:whole].view(len(blocks), 1, -1), blocks).sum(dim=(0, 1))
+    return product + vector[whole:] @ rest if len(rest) else product
+
+
+def symmetric_part(matrix: Tensor) -> Tensor:
+    return (matrix + matrix.mT) / 2
+
+
+def eigenpairs(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """Of the symmetric part. A matrix that is not finite gives NaN eigenvalues rather than an exception."""
+    eigenvalues, vectors = torch.linalg.eigh(torch.nan_to_num(symmetric_part(matrix), 0.0, 0.0, 0.0))
+    return eigenvalues + 0 * matrix.sum(), vectors
+
+
+def lambda_max(matrix: Tensor) -> Tensor:
+    return eigenpairs(matrix)[0][-1]
+
+
+def top_projector(matrix: Tensor) -> Tensor:
+    top = eigenpairs(matrix)[1][:, -1]
+    return torch.outer(top, top)
+
+
+def polar_factor(matrix: Tensor) -> Tensor:
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    return left @ right
+
+
+def standardize(table: Tensor) -> Tensor:
+    shifted = table - table[0]
+    deviation = shifted.std(dim=0)
+    return (shifted - shifted.mean(dim=0)) / torch.where(deviation > 0, deviation, 1.0)

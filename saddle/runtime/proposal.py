@@ -1,0 +1,68 @@
+"""Fast steps: the minimiser of a quasi-Newton model of Φ, over the sets and with the nonsmooth terms."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from saddle.runtime.bfgs import DenseBFGS, LimitedBFGS
+from saddle.runtime.game import Side, extent, norm
+
+MOST_ADMM_ROUNDS = 40
+ADMM_ROUND = 5
+ADMM_ACCURACY = 0.05
+
+
+class Proposer:
+    def __init__(self, side: Side, metric: Tensor, gradient: Tensor) -> None:
+        self.side, self.updates, self.penalty = side, 0, 0.3
+        if not metric.any():
+            stiffness = float(norm(gradient) + side.pull) / extent(side.start) or 1.0
+            metric = stiffness * (torch.ones_like(gradient).diag() if metric.ndim == 2 else torch.ones_like(gradient))
+        self.model = DenseBFGS(metric) if metric.ndim == 2 else LimitedBFGS(metric)
+
+    def target(self, x: Tensor, gradient: Tensor) -> Tensor:
+        """A feasible point that about minimises the model."""
+        free = x - self.model.solver()(gradient)
+        if not self.side.prox:
+            return free
+        if not self.side.penalty:
+            projected = self.side.prox(free, x.new_ones(()))
+            if norm(projected - free) <= 1e-6 * norm(free - x) + 16 * torch.finfo(x.dtype).eps * norm(x):
+                return projected
+        return self._by_admm(x, gradient)
+
+    def _by_admm(self, x: Tensor, gradient: Tensor) -> Tensor:
+        """Alternates between the model and the prox, in the diagonal metric nearest the model's that the prox allows."""
+        assert self.side.prox
+        metric = self.model.diagonal().to(x.dtype, copy=True)
+        for where in self.side.rigid:
+            metric[where] = metric[where].log().mean().exp()
+        free, force, solve = torch.zeros_like(x), -gradient, None
+        for _ in range(MOST_ADMM_ROUNDS):
+            if not solve:
+                stiffness = self.penalty * metric
+                solve, softness = self.model.solver(stiffness), 1 / stiffness
+            for _ in range(ADMM_ROUND):
+                target = self.side.prox(torch.addcmul(x + free, softness, force), softness)
+                move = target - x
+                force = torch.addcmul(force, stiffness, free - move)
+                solved = solve(torch.addcmul(-gradient - force, stiffness, move))
+                free = torch.lerp(move, solved, 1.6)
+            # The model's two residuals at `move`: one shrinks faster with a larger penalty, and the other with less.
+            apart = solved - move
+            measures = move @ self.model.times(move), apart @ self.model.times(apart), apart @ (stiffness * apart)
+            energy, stiff_error, soft_error = torch.stack(measures).tolist()
+            if not max(stiff_error, soft_error) > ADMM_ACCURACY**2 * energy:
+                break
+            if stiff_error > 0 and not 0.1 < stiff_error / soft_error < 10:
+                self.penalty, solve = self.penalty * min(max((stiff_error / soft_error) ** 0.5, 0.1), 10), None
+        return target
+
+    def learn(self, move: Tensor, change: Tensor) -> None:
+        curvature = float(move @ change)
+        if 1e-300 < curvature < math.inf:
+            self.model.update(move, change, curvature, first=not self.updates)
+            self.updates += 1
+        else:
+            self.model.rescale(0.25)

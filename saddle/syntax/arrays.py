@@ -1,0 +1,48 @@
+"""The array behind a `data` statement."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from saddle.data import as_dataset, read_dataset
+from saddle.errors import SaddleError, did_you_mean
+from saddle.ir.arrays import Array, show_shape
+from saddle.syntax.parser import Node
+
+_SELECTORS = ["columns", "except", "key"]
+
+
+def load_data(name: str, given: object, path: Path | None, selectors: Sequence[Node]) -> tuple[Array, Path | str]:
+    """The array, from what the caller gave or else from `path`, and the file or words that name its origin."""
+    chosen: dict[str, list[str]] = {}
+    for selector in selectors:
+        word, *strings = list[Any](selector.children)
+        if word not in _SELECTORS:
+            hint = did_you_mean(word, _SELECTORS) or "a path can be followed by `columns`, `except` or `key`"
+            raise SaddleError(f"`{word}` does not select data", hint=hint)
+        if word in chosen or (word == "key" and len(strings) > 1):
+            raise SaddleError(f"`{word}` is given twice")
+        chosen[word] = [string[1:-1] for string in strings]
+    columns, excluded = chosen.get("columns", ()), chosen.get("except", ())
+    if isinstance(given, str | os.PathLike):
+        path = Path(given)
+    elif given is not None:
+        return as_dataset(name, given, columns=columns, excluded=excluded).values, f"the array given for `{name}`"
+    if path is None:
+        hint = f"give a path here, `--data {name}=PATH` on the command line, or `{name}=array` from Python"
+        raise SaddleError(f"`{name}` has no data", hint=hint)
+    key = chosen["key"][0] if "key" in chosen else None
+    return read_dataset(path, columns=columns, excluded=excluded, key=key).values, path
+
+
+def fit_dims(array: Array, axes: int | None, origin: Path | str) -> Array:
+    """`array` with the declared number of axes. A table of one row or column is a vector, unless declared a table."""
+    if array.ndim == 2 and 1 in array.shape and axes in (1, None):
+        array = array.reshape(-1 if axes or array.size > 1 else ())
+    if array.ndim == 1 and axes == 2:
+        return array[:, None]
+    if axes not in (None, array.ndim):
+        hint = 'pick one column with `columns "name"`' if (array.ndim, axes) == (2, 1) else None
+        raise SaddleError(f"{origin} is {show_shape(array.shape)}, but {axes} size(s) are declared", hint=hint)
+    return array

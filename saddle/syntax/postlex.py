@@ -1,0 +1,59 @@
+"""The two things about tokens that depend on context: line breaks, and `min` and `max` as functions."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from lark import Token
+
+MOST_BRACKETS = 100
+
+STATEMENTS = {"PARAM", "DATA", "VAR", "LET", "MIN", "MAX", "_SUBJECT_TO", "OUTPUT"}
+_OPERAND_STARTS = {"NAME", "NUMBER", "LPAR", "LSQB", "LESS", "PLUS", "MINUS"}
+_OPERAND_ENDS = {"NAME", "NUMBER", "RPAR", "RSQB", "QUOTE"}
+_CLOSERS = {"LPAR": "RPAR", "LSQB": "RSQB", "LESS": "GREATER"}
+
+
+class TooDeep(Exception):
+    def __init__(self, token: Token) -> None:
+        self.token = token
+
+
+class PostLexer:
+    """One instance reads one text, and afterwards tells which brackets were still open."""
+
+    def __init__(self) -> None:
+        self.open_brackets: list[Token] = []
+
+    def process(self, stream: Iterator[Token]) -> Iterator[Token]:
+        in_constraints = after_operand = in_header = False
+        for line_break, token in _with_calls_marked(stream):
+            between_constraints = in_constraints and after_operand and not self.open_brackets
+            if line_break and between_constraints and token.type in _OPERAND_STARTS:
+                yield line_break
+                after_operand = False
+            yield token
+            innermost = self.open_brackets[-1].type if self.open_brackets else ""
+            closes = _CLOSERS.get(innermost) == token.type
+            if closes:
+                self.open_brackets.pop()
+            elif token.type in _CLOSERS and (token.type != "LESS" or in_header or not after_operand):
+                self.open_brackets.append(token)
+                if len(self.open_brackets) > MOST_BRACKETS:
+                    raise TooDeep(token)
+            after_operand = closes or token.type in _OPERAND_ENDS
+            in_header = token.type in ("MIN", "MAX") or (in_header and token.type in ("NAME", "COMMA"))
+            if token.type in STATEMENTS:
+                in_constraints = token.type == "_SUBJECT_TO"
+
+
+def _with_calls_marked(stream: Iterator[Token]) -> Iterator[tuple[Token | None, Token]]:
+    """Each token with the line break before it, if any. `min` or `max` before `(` has become a name."""
+    pairs, line_break = [], None
+    for token in stream:
+        if token.type != "_BREAK":
+            pairs.append((line_break, token))
+        line_break = token if token.type == "_BREAK" else None
+    for (_, token), (_, following) in pairwise(pairs):
+        if token.type in ("MIN", "MAX") and following.type == "LPAR":
+            token.type = "NAME"
+    return iter(pairs)
