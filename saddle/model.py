@@ -78,8 +78,8 @@ class Model:
                 hint = f'pass `inputs={{"{name}": …}}` or `options={{"{name}": …}}`'
                 raise SaddleError(f"`{name}` is both an option and a `{self.inputs[name]}` of this model", hint=hint)
             if name not in self.inputs and name not in known:
-                hint = did_you_mean(name, [*self.inputs, *known])
-                raise SaddleError(f"`{name}` is neither an option nor a `data` or `param` of this model", hint=hint)
+                near = did_you_mean(name, [*self.inputs, *known])
+                raise SaddleError(f"`{name}` is neither an option nor a `data` or `param` of this model", hint=near)
             (given if name in self.inputs else chosen)[name] = value
         return given, Options.of(chosen)
 

@@ -113,8 +113,8 @@ def player(variables: tuple[Expr, ...], terms: tuple[Term, ...], sets: dict[Expr
     for term in terms:
         if not values[term.weight].any():
             continue
-        take = {Abs: _take_l1, RelativeEntropy: _take_entropy}.get(type(term.node.atom))
-        remainder = take(term, parts, values) if take else None
+        take = _take_l1 if isinstance(term.node.atom, Abs) else _take_entropy
+        remainder = take(term, parts, values) if isinstance(term.node.atom, Abs | RelativeEntropy) else None
         smooth += [term] if remainder is None else remainder
     return Player(tuple(parts.values()), tuple(smooth), sum_of(terms))
 

@@ -82,7 +82,7 @@ class Mul(Elementwise):
         if ONE in args:
             return b if a is ONE else a
         if not a.variables and not b.variables:
-            return _folded(self, a, b)
+            return _folded(self, a, b) or self._constants(a, b)
         if not b.variables:
             return mul(b, a)
         if not a.variables:
@@ -93,6 +93,16 @@ class Mul(Elementwise):
         if left is not a or right is not b:
             return mul(mul(first, second), mul(left, right))
         return power(a, 2) if a is b else None
+
+    def _constants(self, a: Expr, b: Expr) -> Expr | None:
+        """Only signs move in a product of constants, so that it rounds as it was written."""
+        if a is MINUS_ONE:
+            return b.args[1] if isinstance(b.atom, Mul) and b.args[0] is MINUS_ONE else None
+        for signed, other in ((a, b), (b, a)):
+            number = literal_value(signed)
+            if (number or 0) < 0 or (isinstance(signed.atom, Mul) and signed.args[0] is MINUS_ONE):
+                return neg(mul(neg(signed), other))
+        return mul(b, a) if a.shape and not b.shape else None
 
     def is_linear(self, node: Expr) -> bool:
         return len(node.varying) == 1
@@ -227,7 +237,7 @@ def _folded(atom: Elementwise, *args: Expr) -> Expr | None:
 
 def scalar_factor(x: Expr) -> tuple[Expr, Expr]:
     """`x` as a constant scalar times the rest."""
-    if x.variables and isinstance(x.atom, Mul) and not x.args[0].variables and not x.args[0].shape:
+    if (x.variables or x.shape) and isinstance(x.atom, Mul) and not x.args[0].variables and not x.args[0].shape:
         return x.args[0], x.args[1]
     return ONE, x
 

@@ -97,10 +97,11 @@ class MatMul(Atom):
         if inner is None:
             return None
         block = inner.selection
-        if block and block.variable.shape == operand.shape and block.index is None and not np.ndim(block.scale):
-            if fixed.ndim == 2 and (operand.ndim == 1 or (position and operand.ndim == 2)):
-                matrix, copies = fixed if position else fixed.T, math.prod(operand.shape[1:])
-                return Jacobian(node.size, (Block(block.variable, matrix, copies, scale=block.scale),))
+        one_product = fixed.ndim == 2 and (operand.ndim == 1 or (position and operand.ndim == 2))
+        in_order = block and block.variable.size == operand.size and block.index is None and not np.ndim(block.scale)
+        if block and in_order and one_product:
+            matrix, copies = fixed if position else fixed.T, math.prod(operand.shape[1:])
+            return Jacobian(node.size, (Block(block.variable, matrix, copies, scale=block.scale),))
 
         def multiply_each(batch: Array) -> Array:
             if operand.ndim == 1:

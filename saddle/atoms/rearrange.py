@@ -216,7 +216,7 @@ class Take(Rearrangement):
         return float(np.bincount(bounds.values[node.args[1]].ravel()).max())
 
     def evaluate(self, *arrays: Array) -> Array:
-        return np.take(*arrays)
+        return np.take(arrays[0], arrays[1])
 
     def describe(self, node: Expr, *args: Text) -> str:
         return f"{args[0]:atom}[{args[1]}]"

@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from saddle.analysis import constants
 from saddle.analysis.constants import DualCurvature
 from saddle.analysis.curvature import hazards
@@ -17,8 +19,6 @@ from saddle.ir.arrays import Array
 from saddle.ir.bounds import Bounds, Domain
 from saddle.ir.expr import Expr
 from saddle.ir.jacobian import Layout
-
-import numpy as np
 
 _SHRINKINGS = 20
 # A region is made smaller while that lowers β by more than this factor.
@@ -37,7 +37,7 @@ class Certifier:
         # A gradient step on an entropy has no safe length, so its prox is taken; the longest is the best response.
         descends_ascends = method == "gda" or (method == "auto" and forced)
         self.exact = structure.has_closed_form and (
-            not self.groups or not rho and (has_entropy or not descends_ascends)
+            not self.groups or (not rho and (has_entropy or not descends_ascends))
         )
         self.method = "gda" if descends_ascends or (method == "auto" and not self.exact) else "gdmax"
         self.accelerated = method == "auto" and not forced
@@ -98,7 +98,7 @@ class Certifier:
             found = None
             if not hazards(structure.smooth_functions, local):
                 G = constants.coupling_slope(structure, local) if room < math.inf else 0.0
-                if G * radius > room and G < math.inf:
+                if G * radius > room and math.inf > G:
                     radius = 0.99 * room / G
                     local = bounds.over(_balls(structure.x.layout, x, radius, bounds))
                 found = self._from_constants(
@@ -137,7 +137,7 @@ class Certifier:
         gamma_in_l1 = constants.entropy_on_one_simplex(self.structure) if self.exact else None
         gamma = gamma_in_l1 or _gamma(groups)
         G = constants.coupling_slope(self.structure, responses, entrywise=bool(gamma_in_l1))
-        L = constants.primal_curvature(self.structure, responses) if G < math.inf else math.inf
+        L = constants.primal_curvature(self.structure, responses) if math.inf > G else math.inf
         rho = None if self.exact else self.forced_rho or rule1.best_rho(groups)
         r = rule1.contraction(groups, rho) if rho else 0.0
         steps = rule1.dual_steps(r) if self.method == "gdmax" else 1

@@ -44,7 +44,7 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
     parser.add_argument("--version", action="version", version=f"saddle {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str, *parents: ArgumentParser) -> ArgumentParser:
+    def command(name: str, summary: str, *parents: _Parser) -> ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, parents=parents, allow_abbrev=False)
 
     add = command("solve", "solve a model", model, stopping).add_argument

@@ -12,48 +12,48 @@ from saddle.ir.arrays import Array
 # Up to this many numbers are written into the script. More go into a file beside it.
 MOST_INLINE_ENTRIES = 100_000
 
+_HEADER = '''"""A solver written by `saddle compile`.
 
-def script(solver: Solver, steps: dict[str, Any], defaults: dict[str, Any], data_name: str) -> tuple[str, bytes | None]:
-    """The script, and the contents of the .npz file `data_name` if it needs one."""
-    archive = None
-    if sum(array.size for array in solver.arrays.values()) <= MOST_INLINE_ENTRIES:
-        entries = "".join(f'        "{name}": {_literal(array)},\n' for name, array in solver.arrays.items())
-        loading = f"{{\n{entries}    }}"
-    else:
-        archive = io.BytesIO()
-        np.savez(archive, *solver.arrays.values())
-        loading = f"load_arrays(Path(__file__).with_name({data_name!a}), {list(solver.arrays)})"
-    ending = f'''
+Run it to print the solution as JSON, or import it and call `solve()`. The method comes first; the model itself starts
+at `build`.
+"""
+
+'''
+_FOOTER = '''
 
 # The certified steps. They hold for this data only: for other data, compile the model again.
 STEPS = Steps(
-{"".join(f"    {name}={value!r},{chr(10)}" for name, value in steps.items())})
+{steps})
 
 
-def solve(tol={defaults["tol"]!r}, max_iter={defaults["max_iter"]}, time_limit=math.inf, device="cpu", dtype=torch.{defaults["dtype"]}):
+def solve(tol={tol!r}, max_iter={max_iter}, time_limit=math.inf, device="cpu", dtype=torch.{dtype}):
     """Returns a Solution, whose variables and outputs are NumPy arrays."""
-    game = build(as_tensors(arrays(), dtype, device), dtype, device)
+    game = build(as_tensors(stored_arrays(), dtype, device), dtype, device)
     return run(game, METHOD, STEPS, tol, max_iter, time_limit)
 
 
-def arrays():
-    return {loading}
+def stored_arrays():
+    return {arrays}
 
 
 if __name__ == "__main__":
     sys.exit(command_line(solve))
 '''
-    needed = names_used(solver.model + ending.partition("def arrays")[0]) | {"command_line", "np", "sys", "Path"}
-    runtime = library(needed | ({"load_arrays"} if archive else set()))
-    return f"{_HEADER}{runtime}\n\n{solver.model}{ending}", archive and archive.getvalue()
 
 
-_HEADER = '''"""A solver written by `saddle compile`. Run it to print the solution as JSON, or import it and call `solve()`.
-
-The method comes first; the model itself starts at `build`.
-"""
-
-'''
+def script(solver: Solver, steps: dict[str, Any], defaults: dict[str, Any], data_name: str) -> tuple[str, bytes]:
+    """The script, and the contents of the .npz file `data_name`, which are empty if it needs none."""
+    archive, needed = io.BytesIO(), names_used(solver.model + _FOOTER) | {"np"}
+    if sum(array.size for array in solver.arrays.values()) <= MOST_INLINE_ENTRIES:
+        entries = "".join(f'        "{name}": {_literal(array)},\n' for name, array in solver.arrays.items())
+        arrays = f"{{\n{entries}    }}"
+    else:
+        np.savez(archive, *solver.arrays.values())
+        arrays = f"load_arrays(Path(__file__).with_name({data_name!a}), {list(solver.arrays)})"
+        needed |= {"load_arrays"}
+    listed = "".join(f"    {name}={value!r},\n" for name, value in steps.items())
+    footer = _FOOTER.format(steps=listed, arrays=arrays, **defaults)
+    return f"{_HEADER}{library(needed)}\n\n{solver.model}{footer}", archive.getvalue()
 
 
 def _literal(array: Array) -> str:

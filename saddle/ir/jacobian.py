@@ -53,9 +53,9 @@ class Block:
 
     def take(self, rows: Array | slice, size: int) -> "Block":
         scale = self.scale[rows] if np.ndim(self.scale) else self.scale
-        if self.index is None and isinstance(rows, slice):
-            return replace(self, index=np.arange(*rows.indices(size)), scale=scale)
-        return replace(self, index=rows if self.index is None else self.index[rows], scale=scale)
+        if self.index is not None:
+            return replace(self, index=self.index[rows], scale=scale)
+        return replace(self, index=np.arange(*rows.indices(size)) if isinstance(rows, slice) else rows, scale=scale)
 
     def add_into(self, out: Array) -> None:
         """Add this block's rows to the dense matrix `out`."""
@@ -111,7 +111,7 @@ class Jacobian:
         return out
 
     def mapped(self, shape: Shape, size: int, function: Callable[[Array], Array]) -> "Jacobian | None":
-        """The Jacobian of a linear `function` with `size` results. It gets arrays of `shape`, batched on a first axis."""
+        """The Jacobian of a linear `function` with `size` results, which gets a batch of arrays of `shape`."""
         layout = Layout(self.variables)
         if max(self.size, size) * layout.size > DENSE_ENTRIES:
             return None

@@ -18,7 +18,7 @@ DUAL_BLOCK = 64
 def descend_ascend(game: Game, steps: Steps, recertify: Recertify | None, max_iter: int) -> Iterator[Progress]:
     x, y = game.x.start, game.y.start
     primal, done, block, before = game.primal(x), 0, 8, None
-    if steps.rho is None or steps.contraction < 1e-9 and steps.level != "none":
+    if steps.rho is None or (steps.contraction < 1e-9 and steps.level != "none"):
         y = dual_update(game, steps, primal.g, y) if steps.exact or steps.rho else y
     in_place = steps.level != "regional" or (steps.region is not None and steps.excess(x, y) <= 0)
     while True:

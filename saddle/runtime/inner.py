@@ -52,7 +52,7 @@ class Maximiser:
             value, magnitude, moved, curved, changed, slack, reach = torch.stack(measures).tolist()
             if not value <= max(recent) - 1e-4 * moved / length + 1e3 * epsilon * magnitude or not slack < math.inf:
                 length /= 4
-                if length < 1e-200 or not math.isfinite(recent[0]) and count > 50:
+                if length < 1e-200 or (not math.isfinite(recent[0]) and count > 50):
                     break
                 continue
             # A move is known only to the rounding of the point itself.

@@ -44,7 +44,7 @@ def row_blocks(matrix: Tensor) -> tuple[Tensor, Tensor]:
     """
     count = min(torch.get_num_threads(), len(matrix))
     whole = len(matrix) // count * count
-    return matrix[:whole].unflatten(0, (count, -1)), matrix[whole:]
+    return matrix[:whole].view(count, -1, matrix.shape[1]), matrix[whole:]
 
 
 def matvec(matrix: Tensor, vector: Tensor) -> Tensor:

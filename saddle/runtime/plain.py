@@ -13,5 +13,5 @@ def plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: plain(each) for key, each in value.items() if getattr(each, "size", 0) <= MOST_LISTED_ENTRIES}
     if isinstance(value, np.ndarray | np.generic):
-        return np.where(np.isfinite(value), value, None).tolist()
+        return np.where(np.isfinite(value), value, np.array(None)).tolist()
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -33,7 +33,7 @@ class Proposer:
         return self._by_admm(x, gradient)
 
     def _by_admm(self, x: Tensor, gradient: Tensor) -> Tensor:
-        """Alternates between the model and the prox, in the diagonal metric nearest the model's that the prox allows."""
+        """Alternates between the model and the prox, in a diagonal metric near the model's that the prox allows."""
         assert self.side.prox
         metric = self.model.diagonal().to(x.dtype, copy=True)
         for where in self.side.rigid:

@@ -27,6 +27,7 @@ MOST_DEPTH = 250
 MOST_OPERATIONS = 200_000
 
 RELATIONS = {"≤": "<=", "≥": ">=", "⟨": "<", "⟩": ">"}
+_PRODUCTS: dict[str, Callable[[Expr, Expr], Expr]] = {"*": mul, "/": divide, "@": matmul}
 _OTHER_NAMES = {
     "ln": "log(x)",
     "tr": "trace(X)",
@@ -142,7 +143,7 @@ class Expressions:
         factors = [self._factor(tree, after == "@") for tree, after in zip(children[::2], operators, strict=True)]
         result = factors[0]
         for operator, factor in zip(children[1::2], factors[1:], strict=True):
-            result = self._applied(operator, {"*": mul, "/": divide, "@": matmul}[operator], result, factor)
+            result = self._applied(operator, _PRODUCTS[operator], result, factor)
         return result
 
     def _factor(self, tree: Node, before_matmul: bool) -> Expr:

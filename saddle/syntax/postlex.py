@@ -48,7 +48,8 @@ class PostLexer:
 
 def _with_calls_marked(stream: Iterator[Token]) -> Iterator[tuple[Token | None, Token]]:
     """Each token with the line break before it, if any. `min` or `max` before `(` has become a name."""
-    pairs, line_break = [], None
+    pairs: list[tuple[Token | None, Token]] = []
+    line_break = None
     for token in stream:
         if token.type != "_BREAK":
             pairs.append((line_break, token))

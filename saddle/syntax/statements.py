@@ -101,7 +101,7 @@ class _Statements:
         array = fit_dims(array, len(trees) if dims else None, origin)
         for axis, (tree, size) in enumerate(zip(trees, array.shape, strict=False)):
             if tree.data == "name" and tree.children[0] not in self.places:
-                self._define(tree.children[0], literal(size))
+                self._define(tree.children[0], self.values.constant(str(tree.children[0]), float(size)))
             elif (wanted := self.context.integer(self.expressions.build(tree), "a size")) != size:
                 span = self.expressions.span(tree)
                 counted = ("rows", "columns")[axis] if array.ndim <= 2 else f"entries along axis {axis}"
