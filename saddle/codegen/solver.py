@@ -45,6 +45,8 @@ def generate(structure: Structure, method: str, start: dict[Expr, Array], metric
         fields.append("respond=respond")
     if metric is not None:
         fields.append(f"metric={writer.emitter.array('metric', metric)}")
+    if structure.problem.maximise:
+        fields.append("sign=-1")
     body = [*writer.emitter.top, "", *functions, "", "return Game(", *_indented(f"{each}," for each in fields), ")"]
     header = [f"# {line}" for line in describe_split(structure)]
     model = "\n".join([*header, "def build(data, dtype, device):", *_indented(body), "", "", f"METHOD = {method}", ""])

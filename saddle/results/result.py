@@ -36,6 +36,7 @@ class Result:
     accelerated: bool = False
     variables: dict[str, Array] = field(default_factory=dict, repr=False)
     outputs: dict[str, Array] = field(default_factory=dict, repr=False)
+    history: Array | None = field(default=None, repr=False)
     seconds: dict[str, float] = field(default_factory=dict, repr=False)
     certificate: Certificate | None = field(default=None, repr=False)
     run: dict[str, Any] = field(default_factory=dict, repr=False)
@@ -53,7 +54,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        found = {name: value for name, value in vars(self).items() if name != "run"}
+        found = {name: value for name, value in vars(self).items() if name not in ("run", "history")}
         return plain(found | {"certificate": self.certificate and self.certificate.to_dict()})
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -27,6 +28,7 @@ class Solution:
     iterations: int
     variables: dict[str, Any]
     outputs: dict[str, Any]
+    history: Any
 
 
 class Judge:
@@ -78,19 +80,20 @@ def run(
     watch: Callable[[int, float], None] | None = None,
 ) -> Solution:
     """`watch` is told the iteration count and the share of the way to the tolerance, at each check."""
-    deadline = time.perf_counter() + time_limit
+    began = time.perf_counter()
     game = game._replace(x=game.x.feasible(), y=game.y.feasible())
     checks = method(game, steps, recertify, max_iter)
     now = next(checks)
-    judge = Judge(now, tol)
+    judge, rows = Judge(now, tol), [(0, time.perf_counter() - began, now.value, now.slope)]
     try:
         while not (ending := judge.verdict(now)):
-            if now.iterations >= max_iter or time.perf_counter() > deadline:
+            if now.iterations >= max_iter or rows[-1][1] > time_limit:
                 ending = "iterations" if now.iterations >= max_iter else "time"
                 break
             if watch and judge.least_slope:
                 watch(now.iterations, math.log(judge.least_slope / judge.first.slope) / math.log(min(tol, 0.5)))
             now = next(checks)
+            rows.append((now.iterations, time.perf_counter() - began, now.value, now.slope))
     except StopIteration:
         ending = judge.at_a_standstill()
     except KeyboardInterrupt:
@@ -101,7 +104,11 @@ def run(
     best = judge.best
     value, variables, outputs = best.primal.report(best.y)
     arrays = [{name: part.cpu().numpy().copy() for name, part in named.items()} for named in (variables, outputs)]
-    return Solution(status, message, float(value), residual(game, best), now.iterations, *arrays)
+    history = np.array(rows, [("iteration", int), ("seconds", float), ("value", float), ("residual", float)])
+    # The methods leave the objective's constant terms out.
+    with np.errstate(all="ignore"):
+        history["value"] = float(value) + game.sign * (history["value"] - best.value)
+    return Solution(status, message, float(value), residual(game, best), now.iterations, arrays[0], arrays[1], history)
 
 
 ENDINGS = {

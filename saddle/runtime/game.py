@@ -63,7 +63,7 @@ class Game(NamedTuple):
     """`min x max y h(x) + <g(x), y> - l(y)`, on flat vectors. h and l here leave out the players' penalties.
 
     `respond` maps g to the best response, or if the steps are not `exact` to a guess at it. `metric` estimates the
-    Hessian in x, as a matrix or a diagonal.
+    Hessian in x, as a matrix or a diagonal. `sign` is -1 if this is the negative of the objective as written.
     """
 
     primal: Callable[[Tensor], Primal]
@@ -72,6 +72,7 @@ class Game(NamedTuple):
     y: Side
     respond: Callable[[Tensor], Tensor] | None = None
     metric: Tensor | None = None
+    sign: int = 1
 
 
 @dataclass
