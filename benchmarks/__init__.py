@@ -1,0 +1,1 @@
+"""Saddle beside its peers: `python -m benchmarks.speed` and `python -m benchmarks.lqg_experiment`."""
