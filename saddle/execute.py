@@ -1,6 +1,7 @@
 """Runs a generated solver in this process. This is the only path from Saddle's own code to torch."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -42,28 +43,28 @@ def choose_device(wish: str, solver: Solver) -> str:
 def execute(
     solver: Solver,
     certificate: Certificate,
-    recertify: Callable[[Array, Array, float], Certificate | None],
+    recertify: Callable[[Array, Array, float, float], Certificate | None],
     options: Options,
     max_iter: int,
     watch: Callable[[int, float], None] | None,
-) -> tuple[Any, Certificate]:
-    """The runtime's Solution, and the certificate that was in force at the end."""
+) -> dict[str, Any]:
+    """The fields of the runtime's Solution, with the certificate that holds at its point."""
     names = load(solver.runtime, solver.model)
     dtype, device = getattr(torch, options.dtype), choose_device(options.device, solver)
 
     def steps_of(current: Certificate) -> Any:
-        steps, region = names["Steps"](**step_fields(current)), current.region
+        steps, region = names["Steps"](**step_fields(current), certificate=current), current.region
         if region:
             centres = names["as_tensors"]({"x": region.x, "y": region.y}, dtype, device)
             steps.region = centres["x"], region.x_radius, centres["y"], region.y_radius
         return steps
 
-    def renew(x: torch.Tensor, y: torch.Tensor, slack: float) -> Any:
-        nonlocal certificate
-        renewed = recertify(x.double().cpu().numpy(), y.double().cpu().numpy(), slack)
-        certificate = renewed or certificate
+    def renew(x: torch.Tensor, y: torch.Tensor, slack: float, radius: float) -> Any:
+        renewed = recertify(x.double().cpu().numpy(), y.double().cpu().numpy(), slack, radius)
         return renewed and steps_of(renewed)
 
     game = names["build"](names["as_tensors"](solver.arrays, dtype, device), dtype, device)
     limits = options.tolerance, max_iter, options.time_limit or float("inf")
-    return names["run"](game, names["METHOD"], steps_of(certificate), *limits, renew, watch), certificate
+    fields = vars(names["run"](game, names["METHOD"], steps_of(certificate), *limits, renew, watch))
+    steps = fields.pop("steps")
+    return fields | {"certificate": replace(steps.certificate, beta=steps.beta)}

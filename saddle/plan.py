@@ -59,7 +59,7 @@ class Plan:
         self.options, self.clock = options, clock
         with clock.stage("analyse"):
             self.structure = find_structure(problem)
-            self.certifier = Certifier(self.structure, options.method, options.rho, options.beta, options.seed)
+            self.certifier = Certifier(self.structure, options)
             self.certificate = self.certifier.certify()
         self.accelerated = self.certifier.accelerated
         self.max_iter = options.iteration_limit(self.accelerated)
@@ -67,7 +67,7 @@ class Plan:
     def _solver(self, certificate: Certificate) -> Solver:
         start = self.certifier.start
         with self.clock.stage("analyse"):
-            metric = estimate_hessian(self.structure, start) if self.accelerated else None
+            metric = estimate_hessian(self.structure, self.certifier.at_start) if self.accelerated else None
         with self.clock.stage("compile"):
             tested = self.accelerated or certificate.level == "checked"
             return generate(self.structure, "descend" if tested else "descend_ascend", start, metric)
@@ -76,9 +76,9 @@ class Plan:
     def solver(self) -> Solver:
         return self._solver(self.certificate)
 
-    def _recertify(self, x: Array, y: Array, slack: float) -> Certificate | None:
+    def _recertify(self, x: Array, y: Array, slack: float, radius: float = 0.0) -> Certificate | None:
         with Clock().stage("analyse"):
-            regional = self.certifier.near(x, y, slack)
+            regional = self.certifier.near(x, y, slack, radius)
             if regional:
                 return replace(regional, note=self.certificate.note)
             return self.certifier.checked(self.certificate.note) if self.certifier.can_check else None
@@ -87,19 +87,16 @@ class Plan:
         from saddle.execute import execute
 
         solver, began = self.solver, time.perf_counter()
-        solution, certificate = execute(solver, self.certificate, self._recertify, self.options, self.max_iter, watch)
+        fields = execute(solver, self.certificate, self._recertify, self.options, self.max_iter, watch)
         seconds = self.clock | {"solve": time.perf_counter() - began}
-        method = certificate.method
-        return Result(
-            **vars(solution), method=method, accelerated=self.accelerated, seconds=seconds, certificate=certificate
-        )
+        return Result(**fields, method=fields["certificate"].method, accelerated=self.accelerated, seconds=seconds)
 
     def write(self, path: Path, inputs: list[Path]) -> tuple[Certificate, list[Path]]:
         """Writes the standalone solver. It cannot certify new regions, so it tests its steps instead."""
-        with self.clock.stage("analyse"):
-            certificate = (
-                self.certifier.certify(regions=False) if self.certificate.level == "regional" else self.certificate
-            )
+        certificate = self.certificate
+        if certificate.level == "regional":
+            with self.clock.stage("analyse"):
+                certificate = self.certifier.checked(certificate.note)
         defaults = {"tol": self.options.tolerance, "max_iter": self.max_iter, "dtype": self.options.dtype}
         data_path = path.with_name(f"{path.stem}.data.npz")
         check_writable(path, inputs)

@@ -14,19 +14,20 @@ from saddle.atoms.arithmetic import Mul, mul
 from saddle.atoms.rearrange import broadcast
 from saddle.atoms.reductions import LogSumExp
 from saddle.ir.arrays import Array
-from saddle.ir.expr import Expr
-from saddle.ir.jacobian import DENSE_ENTRIES, Jacobian, Layout, Linearisation
+from saddle.ir.jacobian import Block, Jacobian, Layout, Linearisation
 from saddle.ir.norms import row_chunks
+from saddle.ir.values import Values
 from saddle.sets.simplex import Simplex
 
 # Up to this many unknowns the estimate is a full matrix, and beyond it a diagonal.
 DENSE_UNKNOWNS = 400
 _ROWS_PER_UNKNOWN = 40
+_FEWEST_ROWS = 500
 
 
-def estimate_hessian(structure: Structure, start: dict[Expr, Array]) -> Array:
+def estimate_hessian(structure: Structure, start: Values) -> Array:
     """A positive definite matrix, or a vector that holds a diagonal. All 0 if nothing is known."""
-    layout, point = structure.x.layout, Linearisation(structure.problem.values.at(start))
+    layout, point = structure.x.layout, Linearisation(start)
     estimate = np.zeros((layout.size,) * (2 if layout.size <= DENSE_UNKNOWNS else 1))
     for share in _shares(structure, point, layout, estimate.ndim == 2):
         estimate += share if share.ndim == estimate.ndim else np.diag(share)
@@ -68,23 +69,28 @@ def _shares(structure: Structure, point: Linearisation, layout: Layout, dense: b
 
 def _squares(jacobian: Jacobian, weight: Array, layout: Layout, dense: bool, centred: bool = False) -> Array:
     """About `J' diag(weight) J`, or its diagonal. If `centred`, the weighted mean row is taken out of J first."""
-    weight = weight.ravel()
-    if jacobian.selection and not centred:
+    weight, wanted = weight.ravel(), max(_ROWS_PER_UNKNOWN * layout.size, _FEWEST_ROWS)
+    if not dense or (jacobian.selection and not centred):
         diagonal = np.zeros(layout.size)
-        diagonal[layout.slices[jacobian.variables[0]]] = jacobian.diagonal_gram(weight)
+        for block in jacobian.blocks:
+            diagonal[layout.slices[block.variable]] += _column_squares(block, weight)
         return diagonal
-    wanted = _ROWS_PER_UNKNOWN * layout.size if dense else max(DENSE_ENTRIES // layout.size, 64)
-    if jacobian.size > max(wanted, 500):
-        stride = jacobian.size / max(wanted, 500)
+    if jacobian.size > wanted:
         # One row from each stretch, at an irregular place so that periodic data cannot alias.
-        places = np.arange(max(wanted, 500))
+        stride, places = jacobian.size / wanted, np.arange(wanted)
         rows = ((places + places**2 * 0.6180339887 % 1) * stride).astype(int)
         jacobian, weight = jacobian.take(rows), weight[rows] * stride
-    if dense:
-        matrix = jacobian.dense(layout)
-        if centred:
-            matrix -= weight @ matrix / weight.sum()
-        matrix *= np.sqrt(weight)[:, None]
-        return matrix.T @ matrix
-    chunks = row_chunks(jacobian.size, layout.size)
-    return sum((weight[rows] @ np.square(jacobian.take(rows).dense(layout)) for rows in chunks), np.zeros(layout.size))
+    matrix = jacobian.dense(layout)
+    if centred:
+        matrix -= weight @ matrix / weight.sum()
+    matrix *= np.sqrt(weight)[:, None]
+    return matrix.T @ matrix
+
+
+def _column_squares(block: Block, weight: Array) -> Array:
+    base_rows = block.variable.size if block.matrix is None else len(block.matrix) * block.copies
+    per_row = np.bincount(block.picks(len(weight)), weight * np.square(block.scale), base_rows)
+    if block.matrix is None:
+        return per_row
+    matrix, per_row = block.matrix, per_row.reshape(-1, block.copies)
+    return np.sum([np.square(matrix[rows]).T @ per_row[rows] for rows in row_chunks(*matrix.shape)], axis=0).ravel()

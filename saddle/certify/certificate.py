@@ -42,7 +42,8 @@ class Certificate:
     """The primal step is `1/beta`. `rho` is the dual step, or None where the dual is solved exactly.
 
     Each dual update, made of `dual_steps` steps, shrinks the distance to the best response by `contraction`.
-    `note` says why the level is not higher.
+    `note` says why the level is not higher. Within T certified steps the gradient mapping falls to `rate / √T`, so it
+    reaches the tolerance within `iteration_bound` of them.
     """
 
     level: Level
@@ -59,6 +60,8 @@ class Certificate:
     published: Published = field(default_factory=Published)
     region: Region | None = None
     note: str | None = None
+    rate: float | None = None
+    iteration_bound: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         found = {key: value for key, value in vars(self).items() if key not in ("method", "region")}

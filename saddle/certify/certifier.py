@@ -7,66 +7,58 @@ import numpy as np
 
 from saddle.analysis import constants
 from saddle.analysis.constants import DualCurvature
-from saddle.analysis.curvature import hazards
 from saddle.analysis.start import starting_point
 from saddle.analysis.structure import Structure
 from saddle.atoms.gradients import gradients
-from saddle.certify import rule1
+from saddle.certify import regions, rule1
 from saddle.certify.certificate import Certificate, Constants, Level, Region, finite
+from saddle.certify.rate import rate
 from saddle.certify.refusals import refuse_dual, why_not_global
+from saddle.certify.rule1 import least_gamma
 from saddle.errors import NotCertifiable
 from saddle.ir.arrays import Array
-from saddle.ir.bounds import Bounds, Domain
-from saddle.ir.expr import Expr
-from saddle.ir.jacobian import Layout
-
-_SHRINKINGS = 20
-# A region is made smaller while that lowers β by more than this factor.
-_WORTH_SHRINKING = 32
+from saddle.ir.bounds import Bounds
+from saddle.options import Options
 
 
 class Certifier:
-    """Certifies one structure for one method. `rho` and `beta` are steps that the user forced."""
+    """Certifies one structure for the method, and any forced steps, in `options`."""
 
-    def __init__(self, structure: Structure, method: str, rho: float | None, beta: float | None, seed: int) -> None:
-        self.structure, self.forced_rho, self.forced_beta = structure, rho, beta
-        self.groups = constants.dual_curvatures(structure, structure.bounds)
-        self.dual_is_global = all(group.gamma > 0 for group in self.groups)
-        has_entropy = any(part.entropy for part in structure.y.parts)
-        forced = rho is not None or beta is not None
+    def __init__(self, structure: Structure, options: Options) -> None:
+        self.structure, self.options = structure, options
+        self.has_entropy = any(part.entropy for part in structure.y.parts)
+        forced = options.rho is not None or options.beta is not None
+        alternates = options.method == "gda" or (options.method == "auto" and forced)
         # A gradient step on an entropy has no safe length, so its prox is taken; the longest is the best response.
-        descends_ascends = method == "gda" or (method == "auto" and forced)
-        self.exact = structure.has_closed_form and (
-            not self.groups or (not rho and (has_entropy or not descends_ascends))
-        )
-        self.method = "gda" if descends_ascends or (method == "auto" and not self.exact) else "gdmax"
-        self.accelerated = method == "auto" and not forced
-        self.dual_is_global &= self.exact or all(group.upper < math.inf for group in self.groups)
+        wants_exact = not structure.g or (not options.rho and (self.has_entropy or not alternates))
+        self.exact = wants_exact and structure.has_closed_form
+        self.method = "gda" if alternates or (options.method == "auto" and not self.exact) else "gdmax"
+        self.accelerated = options.method == "auto" and not forced
+
+        self.groups = constants.dual_curvatures(structure, structure.bounds)
+        self.dual_is_global = all(group.gamma > 0 and (self.exact or group.upper < math.inf) for group in self.groups)
         if not self.dual_is_global and not constants.is_convex_player(structure.y, structure):
             raise refuse_dual(structure, concave=False)
-        self.responses = constants.over_best_responses(structure, structure.bounds, _gamma(self.groups))
+        self.responses = constants.over_best_responses(structure, structure.bounds, least_gamma(self.groups))
         self.convex = constants.is_convex_in_x(structure, self.responses)
-        self.start = starting_point(structure, self.convex, seed)
+        self.start = starting_point(structure, self.convex, options.seed)
+        self.at_start = structure.problem.values.at(self.start)
 
-    def certify(self, regions: bool = True) -> Certificate:
-        """The certificate before the run. Without `regions`, a model that needs them is certified as `checked`."""
+    def certify(self) -> Certificate:
+        """The certificate before the run."""
         structure = self.structure
-        x, y = structure.x.layout.pack(self.start), structure.y.layout.pack(self.start)
         if self.dual_is_global and not structure.edges:
             found = self._from_constants("proved", self.responses, self.groups)
             if found.beta_min is not None or found.level == "none":
-                return self._with_published(found)
-        near_start = self.groups if self.dual_is_global else self._dual_region(y)[2]
-        if not all(group.gamma > 0 for group in near_start):
+                return self._with_comparisons(found)
+        x, y = structure.x.layout.pack(self.start), structure.y.layout.pack(self.start)
+        if not self.dual_is_global and not regions.dual_radius(structure, y)[0]:
             raise refuse_dual(structure, concave=True)
         note = why_not_global(structure, self.responses, self.dual_is_global)
-        if self.forced_beta or (self.forced_rho and not self.dual_is_global):
-            found = self.near(x, y, 0.0) or self.checked(note)
-            rho = None if self.exact else self.forced_rho or rule1.best_rho(near_start)
-            return self._unchecked(replace(found, rho=rho), f"forced steps cannot follow a changing region: {note}")
-        if regions and not self.dual_is_global:
-            return Certificate("regional", self.method, self.convex, exact_dual=self.exact, note=note)
-        regional = self.near(x, y, 0.0) if regions else None
+        if self.options.beta or (self.options.rho and not self.dual_is_global):
+            return self._forced(self._dual_steps("none", self._groups_near(y)), f"the steps are fixed, but {note}")
+        # A region for y must hold best responses, and only the run finds those.
+        regional = self.near(x, y) if self.dual_is_global else self._bare("regional")
         return replace(regional, note=note) if regional else self.checked(note)
 
     @property
@@ -77,117 +69,81 @@ class Certifier:
     def checked(self, note: str | None) -> Certificate:
         if not self.can_check:
             raise NotCertifiable(f"no fixed steps hold for this model: {note}", self.structure.problem.span)
-        rho = None if self.exact else self.forced_rho or rule1.best_rho(self.groups)
-        r = rule1.contraction(self.groups, rho) if rho else 0.0
-        known = Constants(gamma=finite(_gamma(self.groups)) or None, L_Y=self._L_Y(self.groups))
-        return Certificate(
-            "checked", "gdmax", self.convex, rho, contraction=r, exact_dual=self.exact, constants=known, note=note
-        )
+        return replace(self._dual_steps("checked", self.groups), method="gdmax", note=note)
 
-    def near(self, x: Array, y: Array, slack: float) -> Certificate | None:
-        """A regional certificate about (x, y), where `slack` bounds the inner problem's residual at y."""
-        structure = self.structure
-        y_radius, bounds, groups = (math.inf, structure.bounds, self.groups)
-        if not self.dual_is_global:
-            y_radius, bounds, groups = self._dual_region(y)
-        # Best responses stay inside the dual region for as long as g moves by less than this.
-        room = _gamma(groups) * y_radius * 0.9 - slack
-        best, radius = None, 2 * max(float(np.linalg.norm(x)), 0.5)
-        for _ in range(_SHRINKINGS if room > 0 else 0):
-            local = bounds.over(_balls(structure.x.layout, x, radius, bounds))
-            found = None
-            if not hazards(structure.smooth_functions, local):
-                G = constants.coupling_slope(structure, local) if room < math.inf else 0.0
-                if G * radius > room and math.inf > G:
-                    radius = 0.99 * room / G
-                    local = bounds.over(_balls(structure.x.layout, x, radius, bounds))
-                found = self._from_constants(
-                    "regional", constants.over_best_responses(structure, local, _gamma(groups)), groups
-                )
-            if best and not (found and found.beta_min and found.beta_min * _WORTH_SHRINKING < (best.beta_min or 0)):
-                break
-            if found and found.beta_min is not None:
-                best = replace(found, region=Region(x, radius, y, y_radius))
-                if room < math.inf:
-                    break
-            radius /= 4
-        return best
+    def near(self, x: Array, y: Array, slack: float = 0.0, radius: float = 0.0) -> Certificate | None:
+        """A regional certificate about (x, y), where `slack` bounds the inner problem's residual."""
+        found = regions.candidates(self.structure, x, y, radius, None if self.dual_is_global else slack)
+        return next((each for each in map(self.on, found) if each.beta_min is not None), None)
 
-    def _dual_region(self, y: Array) -> tuple[float, Bounds, list[DualCurvature]]:
-        """A radius about y on which l is strongly convex and smooth, chosen to leave g the most room."""
-        structure = self.structure
-        best, radius = (0.0, structure.bounds, self.groups), max(float(np.linalg.norm(y)), 1e-3)
-        for _ in range(2 * _SHRINKINGS):
-            bounds = structure.bounds.over(_balls(structure.y.layout, y, radius, structure.bounds))
-            groups = constants.dual_curvatures(structure, bounds)
-            usable = _gamma(groups) > 0 and all(group.upper < math.inf for group in groups)
-            if usable and _gamma(groups) * radius > _gamma(best[2]) * best[0]:
-                best = radius, bounds, groups
-            elif best[0]:
-                break
-            radius /= 2
-        return best if best[0] else (0.0, structure.bounds, [DualCurvature(0.0, math.inf, 0.0)])
+    def on(self, region: Region) -> Certificate:
+        return replace(self._from_constants("regional", *self.evidence(region)), region=region)
 
-    def _L_Y(self, groups: list[DualCurvature]) -> float | None:
-        has_entropy = any(part.entropy for part in self.structure.y.parts)
-        return None if has_entropy or not groups else finite(max(group.upper for group in groups))
+    def evidence(self, region: Region | None) -> tuple[Bounds, list[DualCurvature]]:
+        """The bounds, over best responses, and the dual curvatures that the constants come from."""
+        if region is None:
+            return self.responses, self.groups
+        bounds = regions.bounds_on(self.structure, region)
+        groups = self.groups if self.dual_is_global else constants.dual_curvatures(self.structure, bounds)
+        return constants.over_best_responses(self.structure, bounds, least_gamma(groups)), groups
+
+    def _groups_near(self, y: Array) -> list[DualCurvature]:
+        radius = math.inf if self.dual_is_global else regions.dual_radius(self.structure, y)[0]
+        return self.evidence(Region(self.structure.x.layout.pack(self.start), math.inf, y, radius))[1]
+
+    def _bare(self, level: Level) -> Certificate:
+        return Certificate(level, self.method, self.convex, exact_dual=self.exact)
+
+    def _dual_steps(self, level: Level, groups: list[DualCurvature]) -> Certificate:
+        """The inner player's half of a certificate."""
+        in_l1 = constants.entropy_on_one_simplex(self.structure) if self.exact else None
+        L_Y = None if self.has_entropy or not groups else finite(max(group.upper for group in groups))
+        known = Constants(gamma=finite(in_l1 or least_gamma(groups)) or None, L_Y=L_Y)
+        found = replace(self._bare(level), constants=known, contraction=0.0, dual_norm="l1" if in_l1 else "l2")
+        if self.exact:
+            return found
+        rho = self.options.rho or rule1.best_rho(groups)
+        r = rule1.contraction(groups, rho)
+        steps = rule1.dual_steps(r) if self.method == "gdmax" else 1
+        return replace(found, rho=rho, dual_steps=steps, contraction=r**steps * (1 + 1e-12) if steps > 1 else r)
 
     def _from_constants(self, level: Level, responses: Bounds, groups: list[DualCurvature]) -> Certificate:
         """Its `beta_min` is None if a constant is infinite."""
-        gamma_in_l1 = constants.entropy_on_one_simplex(self.structure) if self.exact else None
-        gamma = gamma_in_l1 or _gamma(groups)
-        G = constants.coupling_slope(self.structure, responses, entrywise=bool(gamma_in_l1))
-        L = constants.primal_curvature(self.structure, responses) if math.inf > G else math.inf
-        rho = None if self.exact else self.forced_rho or rule1.best_rho(groups)
-        r = rule1.contraction(groups, rho) if rho else 0.0
-        steps = rule1.dual_steps(r) if self.method == "gdmax" else 1
-        r = r**steps * (1 + 1e-12) if steps > 1 else r
-        least = finite(rule1.beta_min(L, G, gamma, r))
-        found = Certificate(
-            level,
-            self.method,
-            self.convex,
-            rho,
-            beta=self.forced_beta or (None if least is None else 2 * least if least > 1e-100 else self._any_beta()),
-            beta_min=least,
-            contraction=r,
-            dual_steps=steps,
-            exact_dual=self.exact,
-            dual_norm="l1" if gamma_in_l1 else "l2",
-            constants=Constants(finite(L), finite(G), finite(gamma), self._L_Y(groups)),
-        )
-        if self.forced_rho and r >= 1:
+        found, forced = self._dual_steps(level, groups), self.options
+        G = constants.coupling_slope(self.structure, responses, entrywise=found.dual_norm == "l1")
+        L = constants.primal_curvature(self.structure, responses) if math.isfinite(G) else math.inf
+        gamma, r = found.constants.gamma or least_gamma(groups), found.contraction or 0.0
+        least = finite(rule1.beta_min(L, G, gamma, r)) if gamma else None
+        found = replace(found, beta_min=least, constants=replace(found.constants, L=finite(L), G=finite(G)))
+        if forced.rho and r >= 1:
             safe = finite(2 * rule1.beta_min(L, G, gamma, rule1.contraction(groups, rule1.best_rho(groups))))
             limit = 2 / max(group.upper for group in groups)
-            found = replace(found, beta=self.forced_beta or safe)
-            return self._unchecked(found, f"ρ = {self.forced_rho:g} is not below 2/L_Y = {limit:g}")
-        if self.forced_beta and least is not None and self.forced_beta <= least:
-            return self._unchecked(found, f"β = {self.forced_beta:g} is not above β_min = {least:g}")
-        return found
+            return self._forced(replace(found, beta=safe), f"ρ = {forced.rho:g} is outside (0, 2/L_Y = {limit:g})")
+        if least is None:
+            return found
+        if forced.beta and forced.beta <= least:
+            return self._forced(found, f"β = {forced.beta:g} is not above β_min = {least:g}")
+        return replace(found, beta=forced.beta or (2 * least if least > 1e-100 else self._any_beta()))
 
     def _any_beta(self) -> float:
         """Where every β is safe, one whose step is about as long as x, whatever the objective's scale."""
-        x, values = self.structure.x, self.structure.problem.values.at(self.start)
-        slope = math.hypot(*(np.linalg.norm(values[each]) for each in gradients(self.structure.primal, x.variables)))
-        return slope / max(float(np.linalg.norm(x.layout.pack(self.start))), 1.0) or 1.0
+        x = self.structure.x
+        slopes = [np.linalg.norm(self.at_start[each]) for each in gradients(self.structure.primal, x.variables)]
+        return math.hypot(*slopes) / max(float(np.linalg.norm(x.layout.pack(self.start))), 1.0) or 1.0
 
-    def _unchecked(self, found: Certificate, note: str) -> Certificate:
-        beta = self.forced_beta or found.beta
+    def _forced(self, found: Certificate, note: str) -> Certificate:
+        beta = self.options.beta or found.beta
         if beta is None:
-            raise NotCertifiable(f"no β can be derived, as {note}", hint="give `--beta` too, or leave `--rho` out")
-        return replace(found, level="none", method=self.method, beta=beta, region=None, note=note)
+            raise NotCertifiable(f"no β can be derived: {note}", hint="give `--beta` too, or leave `--rho` out")
+        return replace(found, level="none", beta=beta, note=note)
 
-    def _with_published(self, found: Certificate) -> Certificate:
+    def _with_comparisons(self, found: Certificate) -> Certificate:
+        """Adds the iteration bound, and the published rule's steps."""
+        if found.level == "proved" and (constant := rate(self.structure, self.at_start, found)) is not None:
+            ratio = constant / self.options.tolerance
+            found = replace(found, rate=constant, iteration_bound=finite(max(np.ceil(ratio * ratio), 1.0)))
         G, gamma, L_Y = found.constants.G, found.constants.gamma, found.constants.L_Y
         if G is None or not gamma or not L_Y:
             return found
         paper = constants.paper_constants(self.structure, self.responses)
-        return replace(found, published=rule1.published(paper, G, gamma, L_Y, self.forced_rho))
-
-
-def _gamma(groups: list[DualCurvature]) -> float:
-    return min((group.gamma for group in groups), default=math.inf)
-
-
-def _balls(layout: Layout, centre: Array, radius: float, bounds: Bounds) -> dict[Expr, Domain]:
-    return {v: bounds.domains[v] & Domain.ball(part, radius) for v, part in layout.unpack(centre).items()}
+        return replace(found, published=rule1.published(paper, G, gamma, L_Y, self.options.rho))

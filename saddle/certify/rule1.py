@@ -9,11 +9,17 @@ from saddle.ir.arrays import EPSILON, times
 
 # `gdmax` repeats the dual step until the distance to the best response has shrunk by this factor.
 INNER_CONTRACTION = 0.01
+# Below this r, a run begins with a dual step, as it does when the best response is exact.
+NEARLY_EXACT = 1e-9
 _MOST_DUAL_STEPS = 10**9
 
 
+def least_gamma(groups: Sequence[DualCurvature]) -> float:
+    return min((group.gamma for group in groups), default=math.inf)
+
+
 def best_rho(groups: Sequence[DualCurvature]) -> float:
-    return 2 / (min(group.gamma for group in groups) + max(max(group.upper for group in groups), 0.0))
+    return 2 / (least_gamma(groups) + max(max(group.upper for group in groups), 0.0))
 
 
 def contraction(groups: Sequence[DualCurvature], rho: float) -> float:
@@ -36,6 +42,11 @@ def rate_constant(beta: float, least: float, G: float, gamma: float, r: float) -
     """C: the least squared gradient mapping in T certified steps is at most C times the fall in potential, over T."""
     drift = times(times(G, G), r / gamma)
     return (beta + drift / (1 - r)) / (beta - least) * (beta + drift / (1 - r)) + 2 * drift / (1 - r * r)
+
+
+def rate(beta: float, least: float, G: float, gamma: float, r: float, fall: float, error: float) -> float:
+    """K in the bound K / √T, for a potential that can fall by `fall` and a first dual error of `error`."""
+    return (beta + G * G * r / (gamma * (1 - r))) * math.sqrt(fall / (beta - least)) + G * error / math.sqrt(1 - r * r)
 
 
 def published(paper: PaperConstants, G: float, gamma: float, L_Y: float, rho: float | None) -> Published:

@@ -39,7 +39,7 @@ class Descent:
         self.game, self.steps, self.recertify = game, steps, recertify
         self.maximiser, self.epsilon = Maximiser(game), torch.finfo(game.x.start.dtype).eps
         self.point = self.evaluate(game.x.start, game.y.start, 0.0)
-        self.steps = self.steps_at(self.point) or replace(steps, level="checked", beta=None)
+        self.steps = self.steps_at(self.point) or replace(steps, beta=None, region=None)
         # The y that the potential is measured with. Polishing y at a fixed x need not lower the potential.
         self.certified_y = self.point.y
         self.noise, self.tested_beta = 0.0, 0.0
@@ -63,23 +63,30 @@ class Descent:
         steps = self.steps
         if steps.level != "regional" or (steps.region and steps.excess(point.x, point.y) <= 0):
             return steps
-        return self.recertify(point.x, point.y, point.slack) if self.recertify else None
+        return self.recertify(point.x, point.y, point.slack, 0.0) if self.recertify else None
 
     def penalty(self, x: Tensor) -> float:
         return float(self.game.x.penalty(x)) if self.game.x.penalty else 0.0
 
-    def slope_towards(self, target: Tensor, gradient: Tensor) -> float:
+    def slope_towards(self, target: Tensor, proposer: Proposer) -> float:
         """The change on moving to `target`, with the smooth part taken as linear."""
-        return float(gradient @ (target - self.point.x)) + self.penalty(target) - self.penalty(self.point.x)
+        x, gradient, move = self.point.x, self.point.gradient, target - self.point.x
+        if not self.game.x.prox:
+            return float(gradient @ move)
+        penalty = self.penalty(x)
+        slope = float(gradient @ move) + self.penalty(target) - penalty
+        # The set or the penalty all but cancels the gradient. Past rounding, the model's optimality gives the rest.
+        lost = abs(slope) <= 16 * self.epsilon * (abs(penalty) + float(norm(gradient) * norm(x)))
+        return -float(move @ proposer.model.times(move)) if lost else slope
 
-    def accept(self, trial: Point, needed: float) -> bool:
-        """Moves to `trial` if that lowers the potential by `needed`."""
+    def accept(self, trial: Point, slope: float, needed: float) -> bool:
+        """Moves to `trial`, towards which the linear model changes by `slope`, if the potential falls by `needed`."""
         point = self.point
         noise = max(1e3 * self.epsilon * point.size, self.noise)
         change = trial.value - point.value
         if abs(change) <= noise:
             # Values are too coarse to show so small a change, but gradients are not.
-            change = self.slope_towards(trial.x, (point.gradient + trial.gradient) / 2)
+            change = slope + float((trial.gradient - point.gradient) @ (trial.x - point.x)) / 2
         if not -math.inf < change <= -needed or not math.isfinite(float(norm(trial.gradient)) + trial.slack):
             return False
         steps = self.steps_at(trial)
@@ -99,7 +106,7 @@ class Descent:
             if not -share * slope > guaranteed:
                 break
             trial = self.evaluate(torch.lerp(point.x, target, share), point.y, -share * slope)
-            if self.accept(trial, max(guaranteed, -ARMIJO * share * slope)):
+            if self.accept(trial, share * slope, max(guaranteed, -ARMIJO * share * slope)):
                 return True
             excess = trial.value - point.value - share * slope
             if share < 1e-3 and abs(excess) < self.epsilon**0.5 * point.size and -share * slope < abs(excess) / 100:
@@ -127,7 +134,7 @@ class Descent:
             needed = beta * float(norm(x - point.x)) ** 2 / 4
             if not needed:
                 break
-            if self.accept(self.evaluate(x, point.y, needed), needed):
+            if self.accept(self.evaluate(x, point.y, needed), -4 * needed, needed):
                 self.tested_beta = beta
                 return True
             beta *= 4
@@ -144,7 +151,7 @@ def descend(
     reach = math.inf if steps.convex else extent(point.x) / 2
     while True:
         target = proposer.target(point.x, point.gradient) if proposer else point.x
-        slope = descent.slope_towards(target, point.gradient)
+        slope = descent.slope_towards(target, proposer) if proposer else 0.0
         if point.slack > 10 * descent.wanted_slack(abs(slope)) > 0:
             polished = descent.evaluate(point.x, point.y, abs(slope) / 100, point.primal)
             if polished.slack < point.slack / 2:
@@ -165,5 +172,5 @@ def descend(
         reach = max(reach, 3 * stride)
         if not proposer:
             softness = stride / (float(norm(change)) or math.inf) or 1 / descent.tested_beta
-        elif stride:
+        elif stride > 16 * descent.epsilon * float(norm(point.x)):
             proposer.learn(move, change)

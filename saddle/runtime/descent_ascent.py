@@ -18,40 +18,47 @@ DUAL_BLOCK = 64
 def descend_ascend(game: Game, steps: Steps, recertify: Recertify | None, max_iter: int) -> Iterator[Progress]:
     x, y = game.x.start, game.y.start
     primal, done, block, before = game.primal(x), 0, 8, None
-    if steps.rho is None or (steps.contraction < 1e-9 and steps.level != "none"):
-        y = dual_update(game, steps, primal.g, y) if steps.exact or steps.rho else y
-    in_place = steps.level != "regional" or (steps.region is not None and steps.excess(x, y) <= 0)
+    if steps.exact or (steps.rho and steps.contraction < 1e-9 and steps.level != "none"):
+        y = dual_update(game, steps, primal.g, y)
+    # The radius to certify next, where 0 leaves it open, and when the present region was certified.
+    radius: float | None = 0.0 if steps.level == "regional" else None
+    certified_at = 0
     while True:
-        if not in_place:
+        if radius is not None:
             assert recertify
             y, slack = (y, 0.0) if steps.exact else Maximiser(game).solve(primal.g, y, 0.0)
-            renewed = recertify(x, y, slack)
-            if not renewed or renewed.level == "checked":
+            steps, radius, certified_at = recertify(x, y, slack, radius) or replace(steps, region=None), None, done
+            if not steps.region:
                 restarted = game._replace(x=game.x._replace(start=x), y=game.y._replace(start=y))
-                for progress in descend(restarted, renewed or steps, None, max_iter, accelerate=False):
+                for progress in descend(restarted, steps, None, max_iter, accelerate=False):
                     yield progress._replace(iterations=done + progress.iterations)
                 return
-            steps = renewed
         gradient = primal.gradient(y)
         before = measure(game, steps, done, x, y, primal, gradient, before)
         yield before
-        count, centred = min(block, max_iter - done), not in_place
-        while True:
-            *ahead, excess = take_steps(game, steps, x, y, gradient, count)
-            in_place = excess is None or bool(excess <= 0)
-            if in_place or not centred or not steps.beta or not steps.beta < 1e300:
-                break
+        count = min(block, max_iter - done)
+        ahead, excess = take_steps(game, steps, x, y, gradient, count)
+        while certified_at == done and excess is not None and not excess <= 0:
             # The region was made for this very point, so it is the block, or else the step, that is too long.
+            if not steps.beta or steps.beta > 1e300:
+                return
             count, steps = (count // 2, steps) if count > 1 else (1, replace(steps, beta=4 * steps.beta))
-        if in_place:
-            x, y, primal = ahead  # type: ignore[assignment]
-            done, block = done + count, min(count + 1 + count // 4, 1 + LONGEST_BLOCK // min(steps.dual_steps, 200))
-            in_place = excess is None or not centred or count > 1
+            ahead, excess = take_steps(game, steps, x, y, gradient, count)
+        stayed = excess is None or bool(excess <= 0)
+        if stayed:
+            (x, y, primal), done = ahead, done + count
+            block = min(count + 1 + count // 4, 1 + LONGEST_BLOCK // steps.dual_steps)
+        if steps.region and not stayed:
+            radius = 2 * steps.region[1]
+        elif steps.region and done - certified_at > max(32, done // 8):
+            # A region no larger than x is using allows longer steps.
+            used = max(8 * float(norm(x - steps.region[0])), 1e-3 * min(float(norm(x)), 1.0))
+            radius = min(max(used, steps.region[1] / 16), steps.region[1])
 
 
 def take_steps(
     game: Game, steps: Steps, x: Tensor, y: Tensor, gradient: Tensor, count: int
-) -> tuple[Tensor, Tensor, Primal, Tensor | None]:
+) -> tuple[tuple[Tensor, Tensor, Primal], Tensor | None]:
     """The state after `count` steps and, if there is a region, how far any of them went beyond it."""
     assert steps.beta
     excess = x.new_full((), -math.inf) if steps.region else None
@@ -63,7 +70,7 @@ def take_steps(
             excess = torch.maximum(excess, steps.excess(x, y))
         if remaining:
             gradient = primal.gradient(y)
-    return x, y, primal, excess
+    return (x, y, primal), excess
 
 
 def dual_update(game: Game, steps: Steps, g: Tensor, start: Tensor) -> Tensor:

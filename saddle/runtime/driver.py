@@ -29,6 +29,7 @@ class Solution:
     variables: dict[str, Any]
     outputs: dict[str, Any]
     history: Any
+    steps: Steps
 
 
 class Judge:
@@ -62,10 +63,11 @@ class Judge:
     def at_a_standstill(self) -> str:
         """Where rounding stops all progress, the start may have been too good to measure the residual against."""
         best, reach = self.best, extent(self.best.x)
+        flat = best.slope * reach <= 100 * self.epsilon * best.size
         small = best.slope <= self.tol * max(self.first.slope, best.size / reach)
         exact = best.steps.level == "proved" and best.slope <= 1e3 * self.epsilon * (best.steps.beta or 0) * reach
         close = best.distance <= (self.tol**0.5 if small else min(1e3 * self.epsilon, self.tol)) * reach
-        return "converged" if (small or exact) and close else "stalled"
+        return "converged" if flat or ((small or exact) and close) else "stalled"
 
 
 @torch.inference_mode()
@@ -108,7 +110,8 @@ def run(
     # The methods leave the objective's constant terms out.
     with np.errstate(all="ignore"):
         history["value"] = float(value) + game.sign * (history["value"] - best.value)
-    return Solution(status, message, float(value), residual(game, best), now.iterations, arrays[0], arrays[1], history)
+    numbers = float(value), residual(game, best), now.iterations
+    return Solution(status, message, *numbers, arrays[0], arrays[1], history, best.steps)
 
 
 ENDINGS = {

@@ -94,6 +94,7 @@ class Steps:
     dual_steps: int = 1
     share: float = 0.0
     region: tuple[Any, float, Any, float] | None = None
+    certificate: Any = None
 
     def excess(self, x: Tensor, y: Tensor) -> Tensor:
         """Positive if (x, y) has left the region."""
@@ -102,8 +103,9 @@ class Steps:
         return torch.maximum(norm(x - x_centre) - x_radius, norm(y - y_centre) - y_radius)
 
 
-# Gives the steps for a new region about (x, y), from the inner problem's residual there. None if there are none.
-Recertify = Callable[[Tensor, Tensor, float], Steps | None]
+# Gives the steps for a new region about (x, y), from the inner problem's residual there and the radius to try for x,
+# or 0 to leave that open. None if there are none.
+Recertify = Callable[[Tensor, Tensor, float, float], Steps | None]
 
 
 class Progress(NamedTuple):
