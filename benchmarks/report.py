@@ -5,6 +5,7 @@ import platform
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import median, median_low
 
 import numpy
 import scipy
@@ -12,6 +13,7 @@ import torch
 from threadpoolctl import threadpool_info
 
 import saddle
+from benchmarks.timing import Run
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -20,6 +22,24 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def duration(seconds: float) -> str:
     return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+
+
+def seconds(runs: Sequence[Run]) -> float:
+    return median(run.seconds for run in runs)
+
+
+def passed(runs: Sequence[Run]) -> bool:
+    return all(run.passed for run in runs)
+
+
+def summary(runs: Sequence[Run]) -> str:
+    text = f"{duration(seconds(runs))} ({median_low(run.iterations for run in runs)})"
+    missed = [run.error for run in runs if not run.passed]
+    return f"{text}, MISSED {len(missed)} of {len(runs)} (error {max(missed):.1e})" if missed else text
+
+
+def ratio(runs: Sequence[Run], ours: Sequence[Run]) -> str:
+    return f"**{seconds(runs) / seconds(ours):.3g}×**" if passed(runs) and passed(ours) else ""
 
 
 def machine() -> str:

@@ -3,12 +3,11 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from statistics import median, median_low
 
 from benchmarks.contest import Contestant, Family, Problem, Row
 from benchmarks.families import FAMILIES, ROWS
 from benchmarks.fresh import extra_bytes, first_call, in_fresh_process
-from benchmarks.report import duration, machine, table
+from benchmarks.report import machine, passed, ratio, seconds, summary, table
 from benchmarks.timing import Run, settle, timed
 
 LEGEND = """\
@@ -31,24 +30,6 @@ def warm_runs(contestant: Contestant, problems: Sequence[Problem], large: bool) 
         runs.append(run)
     print(f"  {contestant.name}: {summary(runs)} {settings[0] or ''}", file=sys.stderr)
     return runs
-
-
-def seconds(runs: Sequence[Run]) -> float:
-    return median(run.seconds for run in runs)
-
-
-def passed(runs: Sequence[Run]) -> bool:
-    return all(run.passed for run in runs)
-
-
-def summary(runs: Sequence[Run]) -> str:
-    text = f"{duration(seconds(runs))} ({median_low(run.iterations for run in runs)})"
-    missed = [run.error for run in runs if not run.passed]
-    return f"{text}, MISSED {len(missed)} of {len(runs)} (error {max(missed):.1e})" if missed else text
-
-
-def ratio(runs: Sequence[Run], ours: Sequence[Run]) -> str:
-    return f"**{seconds(runs) / seconds(ours):.3g}×**" if passed(runs) and passed(ours) else ""
 
 
 def cells(family: Family, row: Row, seeds: int) -> list[str]:

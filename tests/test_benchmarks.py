@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks import speed
+from benchmarks import lqg_steps, report, speed
 from benchmarks.contest import ACCURACY, Answer, Contestant
 from benchmarks.families import ROWS, dro, dro_scipy, dro_torch, lqg
 from benchmarks.families.dro_problem import make_dro
@@ -69,5 +69,12 @@ def test_the_reference_starts_elsewhere_than_the_bundled_model():
 def test_a_miss_is_shown_and_gets_no_ratio(entry):
     wrong = Contestant("wrong", lambda problem: Answer(np.full_like(problem.S, entry), 1))
     runs = speed.warm_runs(wrong, [make_lqg(2, seed) for seed in range(3)], large=False)
-    assert "MISSED 2 of 2" in speed.summary(runs)
-    assert not speed.ratio(runs, runs)
+    assert "MISSED 2 of 2" in report.summary(runs)
+    assert not report.ratio(runs, runs)
+
+
+def test_gdmax_repeats_the_dual_step_where_gda_takes_one():
+    problem, steps = make_lqg(2, 0), lqg_steps.Steps("gdmax", rho=0.05, beta=20, inner=10)
+    gda, gdmax = (lqg_steps.solve(problem, each) for each in (steps._replace(method="gda", inner=1), steps))
+    assert max(problem.error(gda["θ"]), problem.error(gdmax["θ"])) <= ACCURACY
+    assert gdmax.iterations < gda.iterations
