@@ -5,6 +5,7 @@ Multiplying each link's worst case would make `sigmoid(x)^2` or `exp(-x^2)` look
 
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 import sympy
@@ -13,8 +14,9 @@ from saddle.analysis.enclose import enclose
 from saddle.atoms.arithmetic import mul
 from saddle.atoms.elementwise import Elementwise, to_sympy
 from saddle.atoms.rearrange import broadcast
-from saddle.atoms.symbolic import expanded_terms, from_sympy
-from saddle.ir.arrays import Array
+from saddle.atoms.reductions import Norm, Sum
+from saddle.atoms.symbolic import as_one_fraction, from_sympy
+from saddle.ir.arrays import Array, times
 from saddle.ir.atom import Curvature
 from saddle.ir.bounds import Bounds
 from saddle.ir.expr import Expr, walk
@@ -45,6 +47,9 @@ class Composed(Elementwise):
         value = Values(dict(zip(slots, arrays, strict=True)))[_spelt_out(self.formula, slots)]
         return np.broadcast_to(value, np.broadcast_shapes(*(array.shape for array in arrays)))
 
+    def symbolic(self, *args: sympy.Expr) -> sympy.Expr:
+        return self.formula.xreplace({_slot(i)[0]: arg for i, arg in enumerate(args)})
+
     def derivative(self, node: Expr, position: int) -> Expr:
         return _applied(_derivative(self.formula), node.args)
 
@@ -71,6 +76,45 @@ class Composed(Elementwise):
         return [Curvature(broadcast(node.args[0], node.shape), each, bounds.l1(weight))]
 
 
+class _InnerSquare(Composed):
+    """The square inside a Radial function, which answers for its curvature."""
+
+    def curvature(self, node: Expr, adjoint: Expr, bounds: Bounds) -> list[Curvature]:
+        return []
+
+
+class Radial(Composed):
+    """A function φ of a sum of squares `s = ‖u‖²`, bounded as a function of u.
+
+    Its curvature is `2φ'` across u and `2φ' + 4sφ''` along it. Bounded apart, those two terms would hide that
+    `sqrt(s + 1)` is convex.
+    """
+
+    def _parts(self, node: Expr) -> tuple[Sum, Expr, Expr]:
+        """The sum, u, and the slope in `‖u‖`."""
+        summed = node.args[0]
+        assert isinstance(summed.atom, Sum)
+        slope = _applied(2 * sympy.sqrt(_ARGUMENT) * _derivative(self.formula), node.args)
+        return summed.atom, summed.args[0].args[0], slope
+
+    def slopes(self, node: Expr, bounds: Bounds) -> Any:
+        summing, u, slope = self._parts(node)
+        through_norm = times(bounds.entries(slope).magnitude, bounds.slopes(Norm(summing.axes)(u)))
+        return np.minimum(super().slopes(node, bounds), through_norm)
+
+    def lipschitz(self, node: Expr, bounds: Bounds) -> float:
+        _, u, slope = self._parts(node)
+        return min(super().lipschitz(node, bounds), times(bounds.entries(slope).largest, bounds.lipschitz(u)))
+
+    def curvature(self, node: Expr, adjoint: Expr, bounds: Bounds) -> list[Curvature]:
+        (summing, u, _), first = self._parts(node), _derivative(self.formula)
+        across, along = (
+            summing.spread(node.args[0], mul(adjoint, _applied(formula, node.args)))
+            for formula in (2 * first, 2 * first + 4 * _ARGUMENT * _derivative(first))
+        )
+        return [Curvature(u, bounds.entries(across) | bounds.entries(along), bounds.l1(across) + bounds.l1(along))]
+
+
 @lru_cache(maxsize=1024)
 def _derivative(formula: sympy.Expr) -> sympy.Expr:
     return formula.diff(_ARGUMENT)
@@ -91,10 +135,8 @@ def _forms(formula: sympy.Expr, count: int) -> tuple[Expr, ...]:
     """Equal forms worth subdividing. None is needed if the argument appears once, as intervals are then exact."""
     if formula.count(_ARGUMENT) < 2:
         return ()
-    degrees = sum(abs(power.exp) for power in formula.atoms(sympy.Pow))
-    factorable = formula.is_Add and expanded_terms(formula) <= 24 and degrees <= 16
     slots = tuple(_slot(i)[1] for i in range(count))
-    return tuple(_spelt_out(form, slots) for form in ([formula, sympy.factor(formula)] if factorable else [formula]))
+    return tuple(dict.fromkeys(_spelt_out(form, slots) for form in (formula, as_one_fraction(formula))))
 
 
 @lru_cache(maxsize=256)
@@ -106,7 +148,8 @@ def compose(root: Expr) -> Expr:
         chain = _chain(node, chains)
         if chain:
             chains[node] = chain
-            new[node] = broadcast(_as_function(node, chain[0], new[chain[0]]), node.shape)
+            function = _as_radial(node, _peeled(*chain)[0], new) or _as_function(node, chain[0], new[chain[0]])
+            new[node] = broadcast(function, node.shape)
         else:
             new[node] = Expr(node.atom, tuple(new.get(arg, arg) for arg in node.args))
     return new.get(root, root)
@@ -132,6 +175,15 @@ def _peeled(source: Expr, length: int) -> tuple[Expr, int]:
     while isinstance(source.atom, Elementwise) and source.atom.is_linear(source) and len(source.varying) == 1:
         source, length = source.args[source.varying[0]], length + 1
     return source, length
+
+
+def _as_radial(node: Expr, source: Expr, new: dict[Expr, Expr]) -> Expr | None:
+    """`node` as a Radial function, if `source` is a sum of squares."""
+    summed = new[source]
+    if not isinstance(summed.atom, Sum) or source.shape != node.shape or summed.args[0].atom != Composed(_ARGUMENT**2):
+        return None
+    function = _as_function(node, source, Expr(summed.atom, (Expr(_InnerSquare(_ARGUMENT**2), summed.args[0].args),)))
+    return Expr(Radial(function.atom.formula), function.args) if isinstance(function.atom, Composed) else function
 
 
 def _as_function(node: Expr, source: Expr, argument: Expr) -> Expr:

@@ -99,7 +99,7 @@ class _Function:
         known = self.literals | dict(zip(self.slots, sides, strict=True))
         for node, atom in self.steps:
             known[node] = atom.interval(*(known[arg] for arg in node.args))
-        return reduce(Interval.__and__, (known[form] for form in self.forms))
+        return reduce(Interval.__and__, (known[form] for form in self.forms), EVERYTHING)
 
     def tail(self, sign: int, far: float, rest: list[Interval]) -> Interval:
         """The range while the argument is `sign * t` with t from `far` on."""
@@ -109,7 +109,7 @@ class _Function:
         known[self.slots[0]] = _Growth(Interval.point(float(sign)), 1.0)
         for node, atom in self.steps:
             known[node] = _grown(atom, [known[arg] for arg in node.args], far)
-        return reduce(Interval.__and__, (known[form].at_order(0.0, far) for form in self.forms))
+        return reduce(Interval.__and__, (known[form].at_order(0.0, far) for form in self.forms), EVERYTHING)
 
 
 def _grown(atom: Elementwise, args: list[_Growth], far: float) -> _Growth:

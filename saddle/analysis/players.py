@@ -14,10 +14,11 @@ from saddle.atoms.kernel import kernel
 from saddle.atoms.piecewise import Abs, absolute
 from saddle.atoms.reductions import inner
 from saddle.atoms.smooth import RelativeEntropy
+from saddle.errors import SaddleError
 from saddle.ir.arrays import Array, euclidean
 from saddle.ir.expr import Expr
 from saddle.ir.jacobian import Layout
-from saddle.ir.leaves import ONE, ZERO
+from saddle.ir.leaves import ONE, ZERO, name_of
 from saddle.ir.values import Values
 from saddle.sets.base import ConvexSet
 from saddle.sets.box import Box
@@ -150,8 +151,18 @@ def _take_entropy(term: Term, parts: dict[Expr, Part], values: Values) -> tuple[
         return None
     if variable.shape != term.node.shape or weight.min() <= 0 or np.ptp(weight):
         return None
+    if not _meets_support(part.set, np.broadcast_to(values[log_reference] > -math.inf, variable.shape)):
+        hint = "its entries must be nonnegative, and 0 wherever the reference is 0"
+        raise SaddleError(f"the entropy or `kl` of `{name_of(variable)}` is not finite anywhere in its set", hint=hint)
     parts[variable] = replace(part, entropy=Penalty(_compact("temperature", weight, values), log_reference))
     return ()
+
+
+def _meets_support(feasible: Box | Simplex, support: Array) -> bool:
+    """Whether some member is nonnegative, and 0 outside `support`."""
+    if isinstance(feasible, Simplex):
+        return bool(support.any(axis=feasible.axis).all())
+    return bool(np.all((feasible.limits.hi >= 0) & (support | (feasible.limits.lo <= 0))))
 
 
 def _compact(label: str, array: Array, values: Values) -> Expr:

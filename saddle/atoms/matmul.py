@@ -169,10 +169,18 @@ class MatMul(Atom):
     def curvature(self, node: Expr, adjoint: Expr, bounds: Bounds) -> list[Curvature]:
         if self.is_linear(node):
             return []
+        a, b = node.args
+        if not adjoint.variables and b.affine:
+            # With a fixed adjoint, `<adjoint, a @ b>` is the inner product of `a` with a linear image of `b`.
+            image = self.pullback(node, adjoint, 0)
+            if image.shape == a.shape and bounds.fits_densely(a, image):
+                return [Curvature(a, Interval.point(1.0 if _is_gram(node) else 2.0), right=image)]
         if _is_gram(node):
             weight = bounds.spectrum(adjoint)
-            return [Curvature(node.args[0], weight + weight)]
-        return product_curvature(node.args[0], node.args[1], bounds.operator(adjoint), math.inf, bounds)
+            return [Curvature(a, weight + weight)]
+        # A stack of matrices times a vector is a matrix too, but there the adjoint does not act as an operator.
+        size = bounds.operator(adjoint) if a.ndim == b.ndim == 2 else bounds.l2(adjoint)
+        return product_curvature(a, b, size, math.inf, bounds)
 
 
 def _is_gram(node: Expr) -> bool:

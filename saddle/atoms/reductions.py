@@ -107,6 +107,10 @@ class Sum(Reduction):
         inner, axes = point[node.args[0]], tuple(axis + 1 for axis in self.axes)
         return inner and inner.mapped(node.args[0].shape, node.size, lambda batch: batch.sum(axis=axes))
 
+    def logarithm(self, node: Expr) -> Expr | None:
+        (summand,) = node.args
+        return LogSumExp(self.axes)(*summand.args) if summand.atom == exp else None
+
     def entries(self, node: Expr, bounds: Bounds) -> Interval:
         each, count = bounds.entries(node.args[0]), self.count(node)
         if each.is_uniform:
@@ -238,9 +242,12 @@ class Softmax(AlongAxes):
     def pullback(self, node: Expr, adjoint: Expr, position: int) -> Expr:
         return mul(node, sub(adjoint, self.spread(node, Sum(self.axes)(mul(adjoint, node)))))
 
-    def entries(self, node: Expr, bounds: Bounds) -> Interval:
+    def logarithm(self, node: Expr) -> Expr:
         (logits,) = node.args
-        return bounds.entries(exp(sub(logits, self.spread(node, LogSumExp(self.axes)(logits))))) & UNIT
+        return sub(logits, self.spread(node, LogSumExp(self.axes)(logits)))
+
+    def entries(self, node: Expr, bounds: Bounds) -> Interval:
+        return bounds.entries(exp(self.logarithm(node))) & UNIT
 
     def l1(self, node: Expr, bounds: Bounds) -> float:
         return node.size / self.count(node)

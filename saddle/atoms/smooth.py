@@ -5,14 +5,14 @@ import math
 import numpy as np
 import sympy
 
-from saddle.atoms.arithmetic import Add, add, mul, neg, power, scale, sub
+from saddle.atoms.arithmetic import Add, add, mul, neg, power, scalar_factor, scale, sub
 from saddle.atoms.elementwise import Elementwise
 from saddle.ir.arrays import EPSILON, TINY, Array
 from saddle.ir.atom import Hazard
 from saddle.ir.bounds import Bounds
 from saddle.ir.expr import Expr
 from saddle.ir.interval import NONNEGATIVE, UNIT, Interval
-from saddle.ir.leaves import ONE
+from saddle.ir.leaves import ONE, literal, literal_value
 from saddle.ir.text import Text, call
 
 _UNIT_CIRCLE = Interval.within(1.0)
@@ -31,6 +31,9 @@ class Exp(Elementwise):
     def interval(self, *args: Interval) -> Interval:
         return args[0].increasing(np.exp) & NONNEGATIVE
 
+    def logarithm(self, node: Expr) -> Expr | None:
+        return node.args[0]
+
 
 class Log(Elementwise):
     """Opaque to SymPy, whose own log would turn `exp(k * log(x))` into a power of any size."""
@@ -38,8 +41,16 @@ class Log(Elementwise):
     name = "log"
 
     def simplify(self, *args: Expr) -> Expr | None:
-        exponent = one_plus_exp(args[0])
-        return exponent and softplus(exponent)
+        (x,) = args
+        if exponent := one_plus_exp(x):
+            return softplus(exponent)
+        if not x.variables:
+            return None
+        if isinstance(x.atom, Add):
+            return _log_of_sum(*x.args) or _log_of_sum(*x.args[::-1])
+        factor, rest = scalar_factor(x)
+        number, logarithm = literal_value(factor) or 0.0, rest.atom.logarithm(rest)
+        return add(literal(math.log(number)), logarithm) if logarithm and number > 0 else None
 
     def derivative(self, node: Expr, position: int) -> Expr:
         return power(node.args[0], -1)
@@ -111,6 +122,9 @@ class Sigmoid(Elementwise):
 
     def interval(self, *args: Interval) -> Interval:
         return args[0].increasing(self.evaluate) & UNIT
+
+    def logarithm(self, node: Expr) -> Expr | None:
+        return neg(softplus(neg(node.args[0])))
 
 
 class Bell(Elementwise):
@@ -185,6 +199,15 @@ def one_plus_exp(x: Expr) -> Expr | None:
     if isinstance(x.atom, Add) and ONE in x.args:
         other = x.args[x.args[0] is ONE]
         return other.args[0] if isinstance(other.atom, Exp) else None
+    return None
+
+
+def _log_of_sum(a: Expr, b: Expr) -> Expr | None:
+    """`log(1 - sigmoid(z))` and `log(exp(u) + exp(v))`, through `softplus`."""
+    if a is ONE and isinstance(neg(b).atom, Sigmoid):
+        return neg(softplus(neg(b).args[0]))
+    if isinstance(a.atom, Exp) and isinstance(b.atom, Exp):
+        return add(a.args[0], softplus(sub(b.args[0], a.args[0])))
     return None
 
 

@@ -43,3 +43,18 @@ def expanded_terms(formula: sympy.Expr) -> float:
         terms, exponent = min(expanded_terms(formula.base), 1e6), math.ceil(abs(formula.exp))
         return float(min(math.comb(int(terms) + exponent - 1, exponent), 10**12))
     return min(math.prod(map(expanded_terms, formula.args), start=1.0), 1e12)
+
+
+def as_one_fraction(formula: sympy.Expr) -> sympy.Expr:
+    """A short sum over its common denominator, where terms that cancel are gone. A long one is left as it is.
+
+    Calls are hidden from SymPy meanwhile: it would read `exp(0.1 * x)` as a power of degree 10¹⁵.
+    """
+    calls = sorted(formula.atoms(sympy.Function), key=sympy.default_sort_key)
+    names = {call: sympy.Symbol(f"call{i}") for i, call in enumerate(calls)}
+    plain = formula.xreplace(names)
+    degrees = sum(abs(part.exp) for part in plain.atoms(sympy.Pow))
+    if not plain.has(sympy.Add) or degrees > 16 or expanded_terms(plain) > 24:
+        return formula
+    factors = (sympy.expand(part) if part.is_Add else part for part in sympy.Mul.make_args(sympy.together(plain)))
+    return sympy.Mul(*factors).xreplace({name: call for call, name in names.items()})

@@ -46,7 +46,7 @@ class Hazard:
 class Atom:
     """One operation, with its static parameters as fields. Calling it on expressions builds a node."""
 
-    name: ClassVar[str]
+    name: ClassVar[str] = ""
     # A view of a constant is taken by the generated code, so that the constant is not stored twice.
     is_view: ClassVar[bool] = False
     # Whether the generated code accepts Python numbers as well as tensors.
@@ -97,6 +97,10 @@ class Atom:
 
     def applied_matrix(self, node: Expr, vector: Expr) -> Expr | None:
         """The constant square matrix that `node` multiplies `vector` by, if that is all it does."""
+        return None
+
+    def logarithm(self, node: Expr) -> Expr | None:
+        """`log(node)` in a form that cannot overflow and whose curvature is plain to see."""
         return None
 
     def hazards(self, node: Expr, bounds: Bounds) -> list[Hazard]:

@@ -110,6 +110,8 @@ class Bounds:
             found = node.atom.entries(node, self)
             if node.affine:
                 found = found & self._around_centre(node)
+        # A NaN would pass for "no hazard" in every comparison.
+        found = found & EVERYTHING if node.variables else found
         return found.hull() if node.size > ENTRYWISE_LIMIT or node.size == 1 else found
 
     def _around_centre(self, node: Expr) -> Interval:
@@ -193,7 +195,9 @@ class Bounds:
         jacobian = self.jacobian(node)
         if jacobian and jacobian.selection:
             return float(root(jacobian.diagonal_gram(1.0).max()))
-        if jacobian and jacobian.affords_gram() and len(jacobian.blocks) > 1:
+        if jacobian and (multiple := jacobian.multiple_of_matrix):
+            return times(multiple[0], self.of_data(norms.operator_norm, multiple[1]))
+        if jacobian and jacobian.affords_gram():
             layout = Layout(jacobian.variables)
             return min(frobenius, norms.from_gram(jacobian.gram(layout, 1.0), node.size))
         return min(frobenius, node.atom.lipschitz(node, self))

@@ -73,7 +73,8 @@ class Interval:
         return Interval(image.lo - TINY, image.hi + TINY)
 
     def __and__(self, other: "Interval") -> "Interval":
-        return Interval(np.maximum(self.lo, other.lo), np.minimum(self.hi, other.hi))
+        """An end that is NaN gives way to the other interval's."""
+        return Interval(np.fmax(self.lo, other.lo), np.fmin(self.hi, other.hi))
 
     def __or__(self, other: "Interval") -> "Interval":
         return Interval(np.minimum(self.lo, other.lo), np.maximum(self.hi, other.hi))

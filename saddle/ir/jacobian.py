@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from saddle.ir.arrays import Array, Shape, root
+from saddle.ir.arrays import Array, Shape, rounding
 from saddle.ir.expr import Expr
 from saddle.ir.leaves import Variable
 from saddle.ir.norms import LARGEST_DENSE_SIDE, row_chunks
@@ -85,6 +86,16 @@ class Jacobian:
         """The only block, if each entry is a multiple of one entry of one variable."""
         return self.blocks[0] if len(self.blocks) == 1 and self.blocks[0].matrix is None else None
 
+    @property
+    def multiple_of_matrix(self) -> tuple[float, Array] | None:
+        """A factor and a stored matrix whose product has the same singular values, if the rows differ only in sign."""
+        if len(self.blocks) != 1:
+            return None
+        block, sizes = self.blocks[0], np.abs(self.blocks[0].scale)
+        if block.matrix is None or block.index is not None or np.ptp(sizes):
+            return None
+        return float(sizes.max()), block.matrix
+
     def take(self, rows: Array | slice) -> "Jacobian":
         size = len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows)
         return Jacobian(size, tuple(block.take(rows, self.size) for block in self.blocks))
@@ -151,7 +162,7 @@ class Jacobian:
                 norms = norms if block.index is None else norms[block.index]
             by_variable[block.variable] = by_variable.get(block.variable, 0.0) + np.abs(block.scale) * norms
         parts = list(by_variable.values())
-        return parts[0] if len(parts) == 1 else root(sum(np.square(part) for part in parts))
+        return parts[0] if len(parts) == 1 else reduce(np.hypot, parts, 0.0) * (1 + rounding(len(parts)))
 
 
 class Linearisation:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from saddle.ir.arrays import TINY, Array, root, rounding
+from saddle.ir.arrays import TINY, Array, root, rounding, times
 from saddle.ir.interval import Interval
 
 # Past this side an eigendecomposition takes seconds, and cruder bounds stand in for it.
@@ -80,7 +80,7 @@ def operator_norm(matrix: Array) -> float:
         matrix = matrix.T
     rows, columns = matrix.shape
     if columns > LARGEST_DENSE_SIDE:
-        by_sums = math.prod(product_range(side, Interval.within(1.0)).largest for side in (matrix, matrix.T))
+        by_sums = times(*(product_range(side, Interval.within(1.0)).largest for side in (matrix, matrix.T)))
         return float(root(min(by_sums, np.square(row_norms(matrix)).sum()) * (1 + rounding(rows))))
     return from_gram(matrix.T @ matrix, rows)
 

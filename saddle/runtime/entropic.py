@@ -10,15 +10,17 @@ def gibbs(payoff: Tensor, temperature: Tensor, log_q: Tensor) -> Tensor:
     return torch.exp(payoff / temperature + (log_q - 1))
 
 
+def below_largest(scores: Tensor, log_q: Tensor, axis: int | None) -> Tensor:
+    """Scores measured from the largest that q allows, so that a huge offset cannot round the reference away."""
+    allowed = scores.masked_fill(log_q.isneginf(), -math.inf) if log_q.ndim else scores
+    return allowed - allowed.amax(dim=() if axis is None else axis, keepdim=True)
+
+
 def gibbs_on_simplex(
     payoff: Tensor, temperature: Tensor, log_q: Tensor, total: float = 1.0, axis: int | None = None
 ) -> Tensor:
-    # The reference goes in before the largest score is taken out, as the largest payoff may be where q is 0.
-    scores = torch.addcmul(payoff, temperature, log_q) if log_q.ndim else payoff
-    if axis is None:
-        weights = torch.softmax((scores - scores.amax()).reshape(-1) / temperature, dim=0).reshape(payoff.shape)
-    else:
-        weights = torch.softmax((scores - scores.amax(dim=axis, keepdim=True)) / temperature, dim=axis)
+    scores = torch.addcdiv(log_q, below_largest(payoff, log_q, axis), temperature)
+    weights = scores.reshape(-1).softmax(0).reshape(payoff.shape) if axis is None else scores.softmax(axis)
     return weights if total == 1 else total * weights
 
 
@@ -30,13 +32,15 @@ def prox_entropy(point: Tensor, amount: Tensor, log_q: Tensor) -> Tensor:
     for _ in range(6):
         power = torch.exp(logarithm)
         logarithm = logarithm - (power + logarithm - reachable) / (power + 1)
-    return amount * torch.exp(logarithm)
+    # Where the target overflows, the entropy is too weak to move the point.
+    return torch.where(target.isposinf(), point, amount * torch.exp(logarithm)).masked_fill(log_q.isneginf(), 0.0)
 
 
 def prox_entropy_on_simplex(
     point: Tensor, amount: Tensor, log_q: Tensor, total: float = 1.0, axis: int | None = None
 ) -> Tensor:
     """Newton's method from below for the multiplier of the sum, in which the sum is convex and decreasing."""
+    point = amount * below_largest(point / amount, log_q, axis) if amount.ndim else below_largest(point, log_q, axis)
     # Start where the largest entry alone is the total.
     level = (point - total) / amount + (log_q - 1 - math.log(total))
     point = point - amount * level.amax(dim=() if axis is None else axis, keepdim=True)

@@ -59,8 +59,11 @@ def level_by_newton(ratios: Tensor, scale: Tensor | None, total: Tensor | float)
 
 
 def project_ball(point: Tensor, radius: Tensor, axis: int | None = None) -> Tensor:
-    length = torch.linalg.vector_norm(point, dim=axis, keepdim=axis is not None)
-    return point * torch.where(length > radius, radius / length, 1.0)
+    # In units of the largest entry, the squares can neither overflow nor all vanish.
+    unit = torch.linalg.vector_norm(point, math.inf, dim=axis, keepdim=True)
+    direction = point / unit
+    reach = radius / torch.linalg.vector_norm(direction, dim=axis, keepdim=True)
+    return torch.where(unit > reach, direction * reach, point)
 
 
 def project_l1_ball(point: Tensor, radius: Tensor, axis: int | None = None) -> Tensor:
