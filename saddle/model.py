@@ -10,12 +10,18 @@ from typing import Any
 from saddle.certify.certificate import Certificate
 from saddle.errors import Infeasible, SaddleError, Source, did_you_mean
 from saddle.options import Options
-from saddle.plan import Clock, Plan
-from saddle.results.result import Result
+from saddle.plan import Clock, Plan, Watch
+from saddle.results import stored
+from saddle.results.result import Origin, Result
 from saddle.syntax.parser import parse_text, source_of
 from saddle.syntax.statements import input_names, lower
+from saddle.verify import Verification
 
 Named = Mapping[str, Any] | None
+FilePath = str | PathLike[str]
+
+# A `param` given as an array of up to this many entries is written into a saved result, so `verify` has it.
+_MOST_SAVED_ENTRIES = 10_000
 
 
 class Model:
@@ -36,12 +42,21 @@ class Model:
         """The certificate alone. This does not import torch."""
         return self.plan(*self._sorted(inputs, options, keywords)).certificate
 
-    def compile(
-        self, path: str | PathLike[str], /, inputs: Named = None, options: Named = None, **keywords: Any
-    ) -> Certificate:
+    def compile(self, path: FilePath, /, inputs: Named = None, options: Named = None, **keywords: Any) -> Certificate:
         """Writes a solver that needs only torch and numpy, and returns the certificate that it carries."""
         plan = self.plan(*self._sorted(inputs, options, keywords))
         return plan.write(Path(path), self.files(plan))[0]
+
+    def verify(self, path: FilePath, /, inputs: Named = None, **keywords: Any) -> Verification:
+        """Checks a saved result. Data that was passed as arrays must be passed again."""
+        from saddle.verify.checks import check_model, verify
+
+        saved = stored.read(Path(path))
+        options, overrides = saved.request(Path(path))
+        same_text = check_model(self.source.text, saved)
+        if not same_text.passed:
+            return Verification([same_text])
+        return verify(self.plan(overrides | dict(inputs or {}) | keywords, options), saved, same_text)
 
     def plan(self, inputs: Mapping[str, Any], options: Options) -> Plan:
         clock = Clock()
@@ -49,23 +64,21 @@ class Model:
             problem = lower(self._tree, self.source, self.path.parent if self.path else Path(), inputs, options.seed)
         return Plan(problem, options, clock)
 
-    def run(
-        self,
-        inputs: Mapping[str, Any],
-        options: Options,
-        prepare: Callable[[Plan], Callable[[int, float], None] | None],
-    ) -> Result:
+    def run(self, inputs: Mapping[str, Any], options: Options, prepare: Callable[[Plan], Watch | None]) -> Result:
         """`prepare` sees the plan before it is solved, and may return a function that watches the progress."""
         try:
             plan = self.plan(inputs, options)
         except Infeasible as error:
-            result = Result("infeasible", str(error))
-        else:
-            result = plan.solve(prepare(plan))
-        overrides = {
-            name: str(value) for name, value in inputs.items() if isinstance(value, str | float | int | PathLike)
-        }
-        return replace(result, run={"options": vars(options), "overrides": overrides})
+            return Result("infeasible", str(error))
+        arrays = plan.structure.problem.inputs
+        overrides: dict[str, str | Path] = {}
+        for name, value in inputs.items():
+            if isinstance(value, str | PathLike):
+                overrides[name] = Path(value).absolute() if self.inputs[name] == "data" else str(value)
+            elif self.inputs[name] == "param" and name in arrays and arrays[name].size <= _MOST_SAVED_ENTRIES:
+                overrides[name] = str(arrays[name].tolist())
+        origin = Origin(self.source.text, options, arrays, overrides, self.files(plan))
+        return replace(plan.solve(prepare(plan)), origin=origin)
 
     def files(self, plan: Plan) -> list[Path]:
         """The files that an output must never replace."""
@@ -94,7 +107,7 @@ def parse(text: str) -> Model:
     return Model(source_of("<model>", text))
 
 
-def load(path: str | PathLike[str]) -> Model:
+def load(path: FilePath) -> Model:
     """A model from a file. Its data paths are relative to that file."""
     try:
         text = Path(path).read_text(encoding="utf-8")

@@ -15,6 +15,7 @@ from saddle.analysis.metric import estimate_hessian
 from saddle.analysis.structure import find_structure
 from saddle.certify.certificate import Certificate
 from saddle.certify.certifier import Certifier
+from saddle.certify.explain import Explanation, explain
 from saddle.codegen.script import script
 from saddle.codegen.solver import Solver, generate
 from saddle.codegen.steps import step_fields
@@ -26,6 +27,8 @@ from saddle.results.files import check_writable, write_atomically
 from saddle.results.result import Result
 
 _RECURSION_LIMIT = 20_000
+
+Watch = Callable[[int, float], None]
 
 _thread_pools = cache(ThreadpoolController)
 
@@ -76,6 +79,10 @@ class Plan:
     def solver(self) -> Solver:
         return self._solver(self.certificate)
 
+    def explain(self) -> Explanation:
+        with self.clock.stage("analyse"):
+            return explain(self.certifier, self.certificate)
+
     def _recertify(self, x: Array, y: Array, slack: float, radius: float = 0.0) -> Certificate | None:
         with Clock().stage("analyse"):
             regional = self.certifier.near(x, y, slack, radius)
@@ -83,11 +90,12 @@ class Plan:
                 return replace(regional, note=self.certificate.note)
             return self.certifier.checked(self.certificate.note) if self.certifier.can_check else None
 
-    def solve(self, watch: Callable[[int, float], None] | None = None) -> Result:
+    def solve(self, watch: Watch | None = None, max_iter: int | None = None) -> Result:
         from saddle.execute import execute
 
         solver, began = self.solver, time.perf_counter()
-        fields = execute(solver, self.certificate, self._recertify, self.options, self.max_iter, watch)
+        limit = self.max_iter if max_iter is None else max_iter
+        fields = execute(solver, self.certificate, self._recertify, self.options, limit, watch)
         seconds = self.clock | {"solve": time.perf_counter() - began}
         return Result(**fields, method=fields["certificate"].method, accelerated=self.accelerated, seconds=seconds)
 

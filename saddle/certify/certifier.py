@@ -87,6 +87,9 @@ class Certifier:
         groups = self.groups if self.dual_is_global else constants.dual_curvatures(self.structure, bounds)
         return constants.over_best_responses(self.structure, bounds, least_gamma(groups)), groups
 
+    def dual_bounds(self, region: Region | None) -> Bounds:
+        return self.structure.bounds if self.dual_is_global or not region else regions.bounds_on(self.structure, region)
+
     def _groups_near(self, y: Array) -> list[DualCurvature]:
         radius = math.inf if self.dual_is_global else regions.dual_radius(self.structure, y)[0]
         return self.evidence(Region(self.structure.x.layout.pack(self.start), math.inf, y, radius))[1]

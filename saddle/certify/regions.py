@@ -29,6 +29,10 @@ def bounds_on(structure: Structure, region: Region) -> Bounds:
     return _within(structure.x, region.x, region.x_radius, around_y)
 
 
+def is_smooth_on(structure: Structure, region: Region) -> bool:
+    return not hazards(structure.smooth_functions, bounds_on(structure, region))
+
+
 def dual_radius(structure: Structure, y: Array) -> tuple[float, float]:
     """A radius about y on which l is strongly convex and smooth, and γ there. Both are 0 if there is none.
 
@@ -55,9 +59,9 @@ def candidates(structure: Structure, x: Array, y: Array, radius: float, slack: f
     room = _DUAL_FILL * gamma * y_radius - (slack or 0.0)
     radius = radius or max(float(np.linalg.norm(x)), 1.0)
     for _ in range(_SHRINKINGS if room > 0 else 0):
-        bounds = bounds_on(structure, Region(x, radius, y, y_radius))
-        G = constants.coupling_slope(structure, bounds) if room < math.inf else 0.0
-        if G < math.inf and not hazards(structure.smooth_functions, bounds):
+        region = Region(x, radius, y, y_radius)
+        G = constants.coupling_slope(structure, bounds_on(structure, region)) if room < math.inf else 0.0
+        if math.inf > G and is_smooth_on(structure, region):
             radius = min(radius, room / G) if G else radius
             yield Region(x, radius, y, y_radius)
         radius /= 4

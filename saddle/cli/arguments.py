@@ -23,20 +23,23 @@ def _assignment(text: str) -> tuple[str, str]:
 
 
 def parse_arguments(argv: Sequence[str]) -> Namespace:
-    model = _Parser(add_help=False)
-    add = model.add_argument
+    inputs = _Parser(add_help=False)
+    add = inputs.add_argument
     add("model", type=Path, metavar="MODEL", help="a .saddle file")
     add("--set", type=_assignment, action="append", default=[], metavar="NAME=VALUE", help="override a `param`")
     add("--data", type=_assignment, action="append", default=[], metavar="NAME=PATH", help="override a `data` path")
+    add("--json", action="store_true", help="print one JSON object instead of text")
+
+    model = _Parser(add_help=False, parents=[inputs])
+    add = model.add_argument
     add("--method", choices=CHOICES["method"], help="auto (the default) is the fastest that keeps a guarantee")
     add("--rho", type=float, metavar="R", help="force the dual step size; β is derived to match")
     add("--beta", type=float, metavar="B", help="force the primal step size, 1/B")
     add("--seed", type=int, metavar="N", help="for random constants and the starting offset (default 0)")
-    add("--json", action="store_true", help="print one JSON object instead of text")
+    add("--tol", type=float, metavar="T", help="relative tolerance (default 1e-6, or 1e-4 in float32)")
 
     stopping = _Parser(add_help=False)
     add = stopping.add_argument
-    add("--tol", type=float, metavar="T", help="relative tolerance (default 1e-6, or 1e-4 in float32)")
     add("--max-iter", type=float, metavar="N", help="iteration limit (default 10,000 for auto, else 1,000,000)")
     add("--dtype", choices=CHOICES["dtype"], help="default float64")
 
@@ -51,7 +54,10 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
     add("--time-limit", type=float, metavar="S", help="stop after this many seconds")
     add("--device", choices=CHOICES["device"], help="auto (the default) uses a GPU for large models")
     add("-o", "--output", type=Path, metavar="FILE", help="save the whole result as .npz or .json")
-    command("check", "show a model's structure and certificate, without solving it", model)
+    add = command("check", "show a model's structure and certificate, without solving it", model).add_argument
+    add("--explain", action="store_true", help="show where each constant comes from")
+    add = command("verify", "check a saved result against its model and data", inputs).add_argument
+    add("result", type=Path, metavar="RESULT", help="a file written by `saddle solve -o`")
     add = command("compile", "write a solver that needs only torch and numpy", model, stopping).add_argument
     add("-o", "--output", type=Path, metavar="FILE", required=True, help="the Python file to write")
     add = command("example", "list the bundled models, or copy one here with its data").add_argument

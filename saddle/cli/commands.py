@@ -3,8 +3,8 @@
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,10 @@ from saddle.cli import display
 from saddle.errors import SaddleError
 from saddle.model import Model, load
 from saddle.options import Options
-from saddle.plan import Plan
+from saddle.plan import Plan, Watch
 from saddle.results.files import check_writable
-from saddle.results.result import check_suffix
+from saddle.results.stored import check_suffix
+from saddle.runtime.plain import plain
 
 
 def _request(arguments: Namespace) -> tuple[Model, dict[str, Any], Options]:
@@ -42,7 +43,7 @@ def solve(arguments: Namespace) -> int:
         check_suffix(arguments.output)
     with ExitStack() as stack:
 
-        def prepare(plan: Plan) -> Callable[[int, float], None] | None:
+        def prepare(plan: Plan) -> Watch | None:
             if arguments.output:
                 check_writable(arguments.output, model.files(plan))
             _announce(plan, arguments)
@@ -63,8 +64,21 @@ def check(arguments: Namespace) -> int:
     plan = model.plan(inputs, options)
     _announce(plan, arguments)
     if arguments.json:
-        print(json.dumps({"method": plan.certificate.method, "certificate": plan.certificate.to_dict()}))
+        explanation = {"explanation": plain(asdict(plan.explain()))} if arguments.explain else {}
+        print(json.dumps({"method": plan.certificate.method, "certificate": plan.certificate.to_dict()} | explanation))
+    elif arguments.explain:
+        display.show_explanation(plan.explain())
     return 3 if plan.certificate.level == "none" else 0
+
+
+def verify(arguments: Namespace) -> int:
+    model, inputs, _ = _request(arguments)
+    verification = model.verify(arguments.result, inputs)
+    if arguments.json:
+        print(json.dumps({"verified": verification.passed} | asdict(verification)))
+    else:
+        display.show_verification(verification)
+    return 0 if verification.passed else 1
 
 
 def compile(arguments: Namespace) -> int:

@@ -8,14 +8,17 @@ import numpy as np
 
 from saddle.analysis.players import Player
 from saddle.certify.certificate import Certificate
+from saddle.certify.explain import Explanation
 from saddle.ir.arrays import Array
 from saddle.ir.leaves import name_of
 from saddle.plan import Plan
 from saddle.results.result import Result
+from saddle.verify import Verification
 
 Rows = list[tuple[str, str]]
 
-_COLOURS = {"proved": "green", "optimal": "green", "stationary": "green", "regional": "yellow", "checked": "yellow"}
+_COLOURS = dict.fromkeys(["proved", "optimal", "stationary", "verified"], "green")
+_COLOURS |= dict.fromkeys(["regional", "checked"], "yellow")
 _LEVELS = {
     "proved": "every constant is a bound on the whole feasible set",
     "regional": "the constants are bounds on a region that follows the iterates",
@@ -73,19 +76,41 @@ def _certificate_rows(certificate: Certificate, accelerated: bool, has_dual: boo
     steps += [f"ρ = {_number(certificate.rho)}"] * bool(certificate.rho)
     steps += ["exact best response"] * (certificate.exact_dual and has_dual)
     method = f"quasi-Newton steps, safeguarded by {certificate.method}" if accelerated else certificate.method
-    published = certificate.published
+    published, bound = certificate.published, ""
+    if certificate.iteration_bound:
+        bound = f"gradient ≤ {certificate.rate:.3g}/√T within T certified steps"
+        bound += f", so {certificate.iteration_bound:.2g} reach the tolerance at worst"
     rows = [
         ("meaning", _LEVELS[certificate.level]),
         ("reason", certificate.note or ""),
         ("method", method),
         ("constants", ", ".join(constants) and ", ".join(constants) + norm),
         ("steps", ", ".join(steps)),
+        ("rate", bound),
         (
             "published",
             f"β = {_number(published.beta)} at ρ = {_number(published.rho)}, by an unsound rule" * bool(published.beta),
         ),
     ]
     return [(label, text) for label, text in rows if text]
+
+
+def show_explanation(explanation: Explanation) -> None:
+    for constant in explanation.constants:
+        rows = [
+            (f"line {source.line}", "\n  ".join([f"{source.term}  gives {source.bound:.6g}", *source.rules]))
+            for source in constant.sources
+        ]
+        _section(f"{constant.symbol} = {_number(constant.value)}: {constant.meaning}", "", rows)
+    rows = [("", line) for line in explanation.inequality] or [("", "the steps are found during the run")]
+    _section("Step rule", "", rows)
+    if explanation.limiting_term:
+        _section("What limits the step most", "", [("", explanation.limiting_term)])
+
+
+def show_verification(verification: Verification) -> None:
+    rows = [(check.name, f"{'ok    ' if check.passed else 'FAILED'}  {check.detail}") for check in verification.checks]
+    _section("Result", "verified" if verification.passed else "not verified", rows)
 
 
 def _array(array: Array) -> str:

@@ -16,7 +16,21 @@ from saddle.ir.text import Text
 from saddle.ir.values import Values
 
 _LONGEST_INLINE = 64
-_OWN_NAMES = ("primal", "dual", "respond", "h", "l", "gradient", "report", "point", "length", "payoffs", "response")
+_OWN_NAMES = (
+    "primal",
+    "dual",
+    "respond",
+    "h",
+    "l",
+    "gradient",
+    "report",
+    "point",
+    "length",
+    "payoffs",
+    "response",
+    "variables",
+    "outputs",
+)
 _RESERVED = frozenset([*keyword.kwlist, *dir(builtins), "data", "dtype", "device", *_OWN_NAMES])
 
 

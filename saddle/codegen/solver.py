@@ -19,6 +19,8 @@ from saddle.ir.jacobian import Layout
 from saddle.ir.leaves import name_of, variable
 from saddle.ir.text import Text, call
 
+_BUILD = "def build(data, dtype, device):"
+
 _primal_gradient = lru_cache(maxsize=64)(gradients)
 
 
@@ -48,13 +50,17 @@ def generate(structure: Structure, method: str, start: dict[Expr, Array], metric
     if structure.problem.maximise:
         fields.append("sign=-1")
     body = [*writer.emitter.top, "", *functions, "", "return Game(", *_indented(f"{each}," for each in fields), ")"]
-    header = [f"# {line}" for line in describe_split(structure)]
-    model = "\n".join([*header, "def build(data, dtype, device):", *_indented(body), "", "", f"METHOD = {method}", ""])
+    header = [f"# {name} = {formula}" for name, formula in structure.formulas.items()]
+    model = "\n".join([*header, _BUILD, *_indented(body), "", "", f"METHOD = {method}", ""])
     return Solver(library(names_used(model) | {"run", "as_tensors"}), model, writer.emitter.arrays)
 
 
-def describe_split(structure: Structure) -> list[str]:
-    return [f"{name} = {formula}" for name, formula in structure.formulas.items()]
+def generate_objective(structure: Structure) -> Solver:
+    """A `build` that returns the objective as written, with the outputs, and no gradients."""
+    writer = _Writer(structure)
+    function = writer.objective()
+    model = "\n".join([_BUILD, *_indented([*writer.emitter.top, *function, "return primal"])])
+    return Solver(library(names_used(model) | {"as_tensors"}), model, writer.emitter.arrays)
 
 
 def _indented(lines: Iterable[str]) -> list[str]:
@@ -63,6 +69,10 @@ def _indented(lines: Iterable[str]) -> list[str]:
 
 def _function(signature: str, scope: Scope, result: str) -> list[str]:
     return [f"def {signature}:", *_indented([*scope.lines, f"return {result}"])]
+
+
+def _table(named: dict[str, Expr], scope: Scope) -> str:
+    return "{" + ", ".join(f'"{name}": {scope.code(node)}' for name, node in named.items()) + "}"
 
 
 class _Writer:
@@ -111,16 +121,19 @@ class _Writer:
             inner = self._scope([root], "response", y, scope.known)
             scope.lines += ["", *_function(signature, inner, inner.code(root))]
         inner = self._scope(reported, "response", y, scope.known)
-        named = {name_of(each): each for each in (*x, *y)}, problem.outputs
-        tables = [
-            f"{{{', '.join(f'{name!r}: {inner.code(node)}' for name, node in table.items())}}}" for table in named
-        ]
-        scope.lines += [
-            "",
-            *_function("report(response)", inner, ", ".join([inner.code(problem.objective), *tables])),
-            "",
-        ]
+        tables = [_table(named, inner) for named in ({name_of(each): each for each in (*x, *y)}, problem.outputs)]
+        inner.lines += [f"variables = {tables[0]}", f"outputs = {tables[1]}"]
+        result = f"{inner.code(problem.objective)}, variables, outputs"
+        scope.lines += ["", *_function("report(response)", inner, result), ""]
         return _function("primal(point)", scope, f"Primal({g_code}, h, gradient, report)")
+
+    def objective(self) -> list[str]:
+        problem = self.structure.problem
+        roots = [problem.objective, *problem.outputs.values()]
+        outer = self._scope(roots, "point", problem.outer)
+        scope = self._scope(roots, "response", problem.inner, outer.known)
+        scope.lines[:0] = outer.lines
+        return _function("primal(point, response)", scope, f"{scope.code(roots[0])}, {_table(problem.outputs, scope)}")
 
     def dual(self) -> list[str]:
         y = self.structure.y

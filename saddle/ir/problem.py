@@ -86,6 +86,8 @@ class Problem:
     notation: Notation
     span: Span
     files: tuple[Path, ...]
+    # Each `data`, and each `param` that the caller overrode.
+    inputs: dict[str, Array] = field(default_factory=dict)
 
     def place(self, node: Expr) -> Span:
         """Where `node` was typed, or else the objective."""

@@ -1,30 +1,48 @@
 """The answer for both players."""
 
-import io
-import json
+import os
 from dataclasses import dataclass, field
-from os import PathLike
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
 
-import numpy as np
-
+from saddle import __version__
 from saddle.certify.certificate import Certificate
 from saddle.errors import SaddleError, did_you_mean
 from saddle.ir.arrays import Array
-from saddle.results.files import write_atomically
+from saddle.options import Options
+from saddle.results import fingerprints, stored
+from saddle.results.files import check_writable
 from saddle.runtime.plain import plain
 
-FORMAT_VERSION = 1
-SUFFIXES = (".npz", ".json")
-# No variable or output can have this name.
-SUMMARY_KEY = "saddle.json"
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """What was solved. `overrides` are the inputs that can be given again: a path, or the text of a value."""
+
+    text: str
+    options: Options
+    inputs: dict[str, Array]
+    overrides: dict[str, str | Path]
+    files: list[Path]
+
+    def to_dict(self, folder: Path) -> dict[str, Any]:
+        """Paths are relative to the result's `folder`, so that the two can move together."""
+        paths = {name: each for name, each in self.overrides.items() if isinstance(each, Path)}
+        return {
+            "version": __version__,
+            "options": vars(self.options),
+            "set": {name: each for name, each in self.overrides.items() if name not in paths},
+            "data": {name: Path(os.path.relpath(path, folder)).as_posix() for name, path in paths.items()},
+            "hashes": {
+                "model": fingerprints.of_text(self.text),
+                "inputs": {name: fingerprints.of_array(array) for name, array in self.inputs.items()},
+            },
+        }
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """`result[name]` is a variable or an output. `run` holds the seed and overrides that reproduce the solve."""
+    """`result[name]` is a variable or an output. `history` has a row for each convergence check."""
 
     status: str
     message: str
@@ -36,10 +54,10 @@ class Result:
     accelerated: bool = False
     variables: dict[str, Array] = field(default_factory=dict, repr=False)
     outputs: dict[str, Array] = field(default_factory=dict, repr=False)
-    history: Array | None = field(default=None, repr=False)
     seconds: dict[str, float] = field(default_factory=dict, repr=False)
     certificate: Certificate | None = field(default=None, repr=False)
-    run: dict[str, Any] = field(default_factory=dict, repr=False)
+    history: Array | None = field(default=None, repr=False)
+    origin: Origin | None = field(default=None, repr=False)
 
     @property
     def solved(self) -> bool:
@@ -54,28 +72,15 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        found = {name: value for name, value in vars(self).items() if name not in ("run", "history")}
+        found = {name: value for name, value in vars(self).items() if name not in ("history", "origin")}
         return plain(found | {"certificate": self.certificate and self.certificate.to_dict()})
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Writes every array whole, with the summary, as .npz or .json."""
-        path = Path(path)
-        check_suffix(path)
-        summary = self.to_dict() | {"format": FORMAT_VERSION, "run": self.run}
-        if path.suffix.lower() == ".json":
-            whole = {kind: {n: plain(a) for n, a in getattr(self, kind).items()} for kind in ("variables", "outputs")}
-            write_atomically(path, json.dumps(summary | whole, ensure_ascii=False).encode())
-            return
-        summary |= {"variables": list(self.variables), "outputs": list(self.outputs)}
-        contents = io.BytesIO()
-        # `np.savez` would mistake a variable called `file` for its own argument.
-        with ZipFile(contents, "w") as archive:
-            for name, array in (self.variables | self.outputs | {SUMMARY_KEY: np.array(json.dumps(summary))}).items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array, allow_pickle=False)
-        write_atomically(path, contents.getvalue())
-
-
-def check_suffix(path: Path) -> None:
-    if path.suffix.lower() not in SUFFIXES:
-        raise SaddleError(f"cannot save a result as {path}", hint=f"the name must end in {' or '.join(SUFFIXES)}")
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes every array whole, with all that `verify` needs, as .npz or .json."""
+        if not self.origin or not self.certificate:
+            raise SaddleError(f"a result with status `{self.status}` has no point to save")
+        path, region = Path(path), self.certificate.region
+        check_writable(path, self.origin.files)
+        summary = self.to_dict() | {"variables": list(self.variables), "outputs": list(self.outputs)}
+        centres = dict(zip(stored.REGION_KEYS, (region.x, region.y), strict=True)) if region else {}
+        stored.write(path, summary | self.origin.to_dict(path.parent), self.variables | self.outputs | centres)

@@ -1,0 +1,49 @@
+"""All the checks, in the order in which a failure explains the later ones."""
+
+from collections.abc import Iterator
+
+from saddle.plan import Clock, Plan
+from saddle.results import fingerprints
+from saddle.results.stored import Stored
+from saddle.verify import Check, Verification
+from saddle.verify.claims import check_certificate
+from saddle.verify.point import check_point
+
+
+def check_model(text: str, stored: Stored) -> Check:
+    same = stored.summary["hashes"]["model"] == fingerprints.of_text(text)
+    return Check("model", same, "the same text" if same else "its text has changed since the result was saved")
+
+
+def verify(plan: Plan, stored: Stored, same_text: Check) -> Verification:
+    checks = [same_text, _check_inputs(plan, stored)]
+    if all(check.passed for check in checks):
+        with Clock().stage("verify"):
+            checks += _check_contents(plan, stored)
+    intact = stored.is_intact
+    return Verification(
+        [*checks, Check("checksum", intact, "agrees" if intact else "the file was edited after it was saved")]
+    )
+
+
+def _check_inputs(plan: Plan, stored: Stored) -> Check:
+    hashes = stored.summary["hashes"]["inputs"]
+    inputs = plan.structure.problem.inputs
+    changed = [
+        f"`{name}`"
+        for name in hashes | inputs
+        if name not in inputs or hashes.get(name) != fingerprints.of_array(inputs[name])
+    ]
+    return Check(
+        "data",
+        not changed,
+        f"{', '.join(changed)} changed since the result was saved" if changed else "the same numbers",
+    )
+
+
+def _check_contents(plan: Plan, stored: Stored) -> Iterator[Check]:
+    try:
+        yield from check_certificate(plan, stored)
+        yield from check_point(plan, stored)
+    except (ArithmeticError, AssertionError, KeyError, TypeError, ValueError) as error:
+        yield Check("contents", False, f"an entry is missing or malformed ({error!r})")

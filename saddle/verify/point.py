@@ -1,0 +1,148 @@
+"""Checks of a stored point. The objective is evaluated as it was written, and differentiated by autograd."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from saddle.analysis.players import Player
+from saddle.codegen.solver import Solver, generate_objective
+from saddle.execute import load
+from saddle.ir.expr import walk
+from saddle.ir.leaves import name_of
+from saddle.ir.problem import Comparison, Constraint
+from saddle.ir.values import Values
+from saddle.plan import Plan
+from saddle.results.stored import Stored
+from saddle.runtime.game import value_and_size
+from saddle.verify import Check
+from saddle.verify.claims import stored_region
+
+
+def check_point(plan: Plan, stored: Stored) -> Iterator[Check]:
+    structure, summary = plan.structure, stored.summary
+    point = {each: stored.arrays[name_of(each)] for each in (*structure.x.variables, *structure.y.variables)}
+    for variable, array in point.items():
+        if array.shape != variable.shape or not np.isfinite(array).all():
+            yield Check("feasibility", False, f"`{name_of(variable)}` is not a finite array of the declared shape")
+            return
+    epsilon = float(np.finfo(plan.options.dtype).eps)
+    yield _feasibility(structure.problem.constraints, structure.problem.values.at(point), 1e4 * epsilon)
+
+    x, y = (torch.from_numpy(each.layout.pack(point)) for each in (structure.x, structure.y))
+    region = stored_region(stored)
+    if (
+        region
+        and max(
+            np.linalg.norm(x.numpy() - region.x) - region.x_radius,
+            np.linalg.norm(y.numpy() - region.y) - region.y_radius,
+        )
+        > 0
+    ):
+        yield Check("region", False, "does not hold the returned point")
+    written = _Written(plan)
+    found = written.measure(x, y)
+    # How much each figure moves when the point does by a few roundings shows how far it can be trusted.
+    jitters = [
+        1 + 8 * epsilon * torch.randn(len(x) + len(y), generator=torch.Generator().manual_seed(s)).double()
+        for s in range(4)
+    ]
+    nearby = [written.measure(x * jitter[: len(x)], y * jitter[len(x) :]) for jitter in jitters]
+    noise = {
+        name: 8 * max(float(np.nan_to_num(np.abs(each[name] - found[name])).max()) for each in nearby) for name in found
+    }
+    floor = 256 * epsilon * found["size"]
+    allowances = {"value": floor, "residual": floor + 256 * epsilon * found["steepness"] + 1e-3 * found["residual"]}
+    for name, allowance in allowances.items():
+        agrees = summary[name] is not None and abs(summary[name] - found[name]) <= allowance + noise[name]
+        detail = f"{found[name]:.10g}" if agrees else f"the result says {summary[name]}, but it is {found[name]:.10g}"
+        yield Check(name, bool(agrees), detail)
+    for name in structure.problem.outputs:
+        output, stated = found[f"output {name}"], stored.arrays[name]
+        slack = noise[f"output {name}"] + 1e4 * epsilon * np.abs(np.nan_to_num(output, posinf=0, neginf=0)).max()
+        agrees = stated.shape == output.shape and np.all(
+            (np.abs(stated - output) <= slack) | ~(np.isfinite(stated) | np.isfinite(output))
+        )
+        yield Check(f"output {name}", bool(agrees), "agrees" if agrees else "differs from its value at the point")
+    if summary["status"] in ("optimal", "stationary"):
+        yield _convergence(plan, found["slope"], found["size"], noise["slope"] + floor)
+
+
+def _feasibility(constraints: tuple[Constraint, ...], values: Values, allowance: float) -> Check:
+    for constraint in constraints:
+        excess, size = _violation(constraint, values)
+        if not excess <= allowance * size:
+            return Check(
+                "feasibility", False, f"`{constraint.span.text}` (line {constraint.span.line}) is off by {excess:.3g}"
+            )
+    return Check("feasibility", True, "every constraint holds")
+
+
+def _violation(constraint: Constraint, values: Values) -> tuple[float, float]:
+    """By how much a constraint fails, from its own text, and the size of the numbers in it."""
+    if isinstance(constraint, Comparison):
+        left, right = values[constraint.left], values[constraint.right]
+        leaves = [node for node in walk([constraint.left, constraint.right], constants=False) if not node.args]
+        size = max(np.abs(values[node]).max() for node in (constraint.left, constraint.right, *leaves))
+        return float((np.abs(left - right) if constraint.equality else left - right).max()), size
+    member = values[constraint.member]
+    if constraint.name == "simplex":
+        return max(-member.min(), np.abs(member.sum(axis=constraint.axis) - 1).max()), 1.0
+    eigenvalues = np.linalg.eigvalsh(member)
+    lo, hi = [values[arg] for arg in constraint.args] or (0.0 if constraint.name == "psd" else -math.inf, math.inf)
+    return max(np.abs(member - member.T).max(), lo - eigenvalues[0], eigenvalues[-1] - hi), np.abs(eigenvalues).max()
+
+
+def _convergence(plan: Plan, slope: float, size: float, noise: float) -> Check:
+    """The solver's scale for the tolerance is at most the larger of the first residual and the objective's parts."""
+    history = plan.solve(max_iter=0).history
+    assert history is not None
+    first = history["residual"][0]
+    allowed = 2 * plan.options.tolerance * max(first, size) + noise
+    verdict = "is within" if slope <= allowed else "is above"
+    return Check(
+        "convergence", slope <= allowed, f"the stationarity {slope:.2g} {verdict} the tolerance's {allowed:.2g}"
+    )
+
+
+class _Written:
+    """The objective as written. Only the proxes, which are part of the residual's definition, are the solver's."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.structure = plan.structure
+        self.game = self._built(plan.solver)
+        self.objective = self._built(generate_objective(plan.structure))
+
+    def _built(self, solver: Solver) -> Any:
+        names = load(solver.runtime, solver.model)
+        return names["build"](names["as_tensors"](solver.arrays, torch.float64, "cpu"), torch.float64, "cpu")
+
+    def measure(self, x: Tensor, y: Tensor) -> dict[str, Any]:
+        game, sides = self.game, (self.game.x, self.game.y)
+        value, outputs = self.objective(x, y)
+        players = (self.structure.x, self.structure.y)
+        inside = [_off_zero(player, point).requires_grad_() for player, point in zip(players, (x, y), strict=True)]
+        # The residual takes the penalties by their prox, so they are taken out of the gradient.
+        penalties = [side.penalty(point) if side.penalty else 0.0 for side, point in zip(sides, inside, strict=True)]
+        smooth = game.sign * self.objective(*inside)[0] - penalties[0] + penalties[1]
+        slopes = torch.autograd.grad(smooth + 0 * sum(each.sum() for each in inside), inside)
+        moves = list(zip(sides, (x, y), (slopes[0].nan_to_num(0.0), -slopes[1].nan_to_num(0.0)), strict=True))
+        return {
+            "value": float(value),
+            "residual": math.hypot(*(side.mapping(point, slope, 1.0) for side, point, slope in moves)),
+            "slope": math.hypot(*(side.stationarity(point, slope) for side, point, slope in moves)),
+            "steepness": math.hypot(*(float(slope.norm() + point.norm()) for _, point, slope in moves)),
+            "size": abs(float(value)) + value_and_size(game, game.primal(x), x, y)[1],
+        } | {f"output {name}": output.numpy() for name, output in outputs.items()}
+
+
+def _off_zero(player: Player, flat: Tensor) -> Tensor:
+    """A copy in which an entropy's argument is positive, so that its slope is finite."""
+    flat = flat.clone()
+    for part in player.parts:
+        if part.entropy:
+            flat[player.layout.slices[part.variable]].clamp_(min=1e-300)
+    return flat
