@@ -1,5 +1,6 @@
 """The errors that users see, and the places in a model that they point at."""
 
+import unicodedata
 from dataclasses import dataclass, field
 
 
@@ -33,14 +34,24 @@ class Span:
         words = " ".join(self.source.text[self.start : self.end].split())
         return words if len(words) <= 60 else words[:57] + "..."
 
+    def through(self, other: "Span") -> "Span":
+        return Span(self.source, self.start, other.end)
+
     def excerpt(self) -> str:
         """The first spanned line, with carets under the span."""
-        line = self.source.text.split("\n")[self.line - 1].replace("\t", " ")
+        number, line = str(self.line), self.source.text.split("\n")[self.line - 1]
         skipped = max(0, self.column - 80)
-        shown, indent = line[skipped : skipped + 120], self.column - 1 - skipped
-        carets = "^" * max(1, min(self.end - self.start, len(shown) - indent))
-        number = str(self.line)
-        return f" {number} | {shown}\n {' ' * len(number)} | {' ' * indent}{carets}"
+        shown = "".join(each if each.isprintable() else " " for each in line[skipped : skipped + 120])
+        before, marked = shown[: self.column - 1 - skipped], shown[self.column - 1 - skipped :][: self.end - self.start]
+        opening, closing = "…" * (skipped > 0), "…" * (len(line) > skipped + 120)
+        carets = " " * _width(opening + before) + "^" * max(1, _width(marked))
+        return f" {number} | {opening}{shown}{closing}".rstrip() + f"\n {' ' * len(number)} | {carets}"
+
+
+def _width(text: str) -> int:
+    """The columns that `text` takes in a terminal."""
+    spacing = (each for each in text if unicodedata.category(each) != "Mn")
+    return sum(2 if unicodedata.east_asian_width(each) in ("W", "F") else 1 for each in spacing)
 
 
 class SaddleError(Exception):
@@ -77,6 +88,10 @@ class Infeasible(SaddleError):
     """Constraints that no point satisfies."""
 
     exit_status = 1
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    return f"{count} {singular if count == 1 else plural or singular + 's'}"
 
 
 def did_you_mean(name: str, known: list[str]) -> str | None:

@@ -7,22 +7,29 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from saddle.atoms import piecewise, smooth, spectral
 from saddle.atoms.arithmetic import add_all, mul, neg, power, scale, sub
 from saddle.atoms.matmul import MatMul, matmul
-from saddle.atoms.operators import check_broadcast, divide
+from saddle.atoms.operators import broadcast_shape, check_size, divide
 from saddle.atoms.readouts import RankOne, Standardize
 from saddle.atoms.rearrange import Concat, Positions, Scatter, SwapAxes, Take, along, broadcast, reshape, transpose
 from saddle.atoms.reductions import Largest, LogSumExp, Norm, Softmax, Sum, all_axes, inner, smallest, total
-from saddle.errors import SaddleError
+from saddle.errors import SaddleError, counted
 from saddle.ir.arrays import Array, Shape, show_shape
 from saddle.ir.expr import Expr
 from saddle.ir.leaves import ONE, ZERO, literal
 from saddle.ir.values import Values
 
-MOST_ENTRIES = 500_000_000
-MOST_AXES = 16
+_CALL_HINTS = {
+    "max": "to compare two arrays, write `maximum(a, b)`; an axis is given by name, as in `max(X, axis=0)`",
+    "min": "to compare two arrays, write `minimum(a, b)`; an axis is given by name, as in `min(X, axis=0)`",
+    "norm": "the other norms are `norm1`, `norminf` and `nuclear`; an axis is given by name, as in `norm(X, axis=0)`",
+    "reshape": "list the sizes in square brackets, as in `reshape(x, [2, 3])`",
+    "stack": "list the arrays in square brackets",
+    "concat": "list the arrays in square brackets",
+}
 
 
 @dataclass
@@ -31,10 +38,15 @@ class Context:
 
     values: Values
     seed: int
+    draws: int = 0
 
     @cached_property
     def random(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
+
+    def drawn(self, array: ArrayLike) -> Expr:
+        self.draws += 1
+        return self.values.constant("draw", array)
 
     def constant(self, x: Expr, role: str) -> Array:
         if x.variables:
@@ -57,16 +69,6 @@ class Context:
         return check_size(tuple(int(size) for x in sizes for size in self.whole(x, "a size").flat))
 
 
-def check_size(shape: Shape) -> Shape:
-    if min(shape, default=1) < 1:
-        raise SaddleError(f"a size must be at least 1, not {min(shape)}")
-    if len(shape) > MOST_AXES:
-        raise SaddleError(f"an array can have at most {MOST_AXES} axes")
-    if math.prod(shape) > MOST_ENTRIES:
-        raise SaddleError(f"{show_shape(shape)} is too large: an array can have at most {MOST_ENTRIES:,} entries")
-    return shape
-
-
 @dataclass(frozen=True)
 class Function:
     """`build` takes a Context, then the arguments. One called `items` is the list of a `[a, b]` literal."""
@@ -79,10 +81,29 @@ class Function:
         return inspect.Signature(list(inspect.signature(self.build).parameters.values())[1:])
 
     @property
+    def takes_list(self) -> bool:
+        return "items" in self.signature.parameters
+
+    @property
     def usage(self) -> str:
-        forms = {inspect.Parameter.VAR_POSITIONAL: "{}…", inspect.Parameter.KEYWORD_ONLY: "{}="}
-        listed = [forms.get(p.kind, "{}").format(p.name) for p in self.signature.parameters.values()]  # type: ignore[call-overload]
+        listed = [
+            p.name + ("…" if p.kind is p.VAR_POSITIONAL else "=" if p.kind is p.KEYWORD_ONLY else "")
+            for p in self.signature.parameters.values()
+        ]
         return f"{self.name}({', '.join(listed)})".replace("items", "[a, b, …]")
+
+    def check_call(self, count: int, keywords: dict[str, int]) -> None:
+        if keywords and "axis" not in self.signature.parameters:
+            raise SaddleError(f"`{self.usage}` takes no `axis=`")
+        try:
+            self.signature.bind(*range(count), **keywords)
+        except TypeError:
+            raise self.mismatch(count) from None
+
+    def mismatch(self, count: int) -> SaddleError:
+        by_name = f"an axis is given by name, as in `{self.name}(X, axis=0)`"
+        hint = _CALL_HINTS.get(self.name, by_name if count == 2 and "axis" in self.signature.parameters else None)
+        return SaddleError(f"the call does not match `{self.usage}`", hint=hint)
 
 
 FUNCTIONS: dict[str, Function] = {}
@@ -99,12 +120,18 @@ def _unary(name: str, build: Callable[[Expr], Expr]) -> None:
 
 
 def _binary(name: str, build: Callable[[Expr, Expr], Expr]) -> None:
-    _function(lambda _, a, b: check_broadcast(a, b) or build(a, b), name)  # type: ignore[func-returns-value]
+    def apply(_: Context, a: Expr, b: Expr) -> Expr:
+        broadcast_shape(a.shape, b.shape)
+        return build(a, b)
+
+    _function(apply, name)
 
 
 def checked_axis(axis: int, ndim: int) -> int:
     if not -ndim <= axis < ndim:
-        raise SaddleError(f"there is no axis {axis} in an array with {ndim} axes", hint="axes count from 0")
+        raise SaddleError(
+            f"there is no axis {axis} in an array with {counted(ndim, 'axis', 'axes')}", hint="axes count from 0"
+        )
     return axis % ndim
 
 
@@ -144,7 +171,7 @@ for _spectral in (spectral.Inverse(), spectral.LogDet(), spectral.Nuclear(), spe
 
 @_function
 def _huber(context: Context, x: Expr, delta: Expr) -> Expr:
-    check_broadcast(x, delta)
+    broadcast_shape(x.shape, delta.shape)
     if not np.all(context.constant(delta, "the width of `huber`") > 0):
         raise SaddleError("the width of `huber` must be positive")
     return piecewise.Huber()(x, delta)
@@ -157,7 +184,7 @@ def _entropy(_: Context, p: Expr) -> Expr:
 
 @_function
 def _kl(context: Context, p: Expr, q: Expr) -> Expr:
-    check_broadcast(p, q)
+    broadcast_shape(p.shape, q.shape)
     if q.variables:
         return total(sub(smooth.RelativeEntropy()(p, ZERO), mul(p, smooth.log(q))))
     if context.values[q].min() < 0 or not context.values[q].any():
@@ -260,7 +287,7 @@ def _concat(_: Context, items: list[Expr], *, axis: int = 0) -> Expr:
 
 
 @_function
-def _diff(_: Context, x: Expr, *, axis: int = -1) -> Expr:
+def _diff(_: Context, x: Expr, *, axis: int = 0) -> Expr:
     axis = checked_axis(axis, x.ndim)
     if x.shape[axis] < 2:
         raise SaddleError("`diff` needs at least two entries along its axis")
@@ -323,12 +350,12 @@ def _arange(context: Context, n: Expr) -> Expr:
 
 @_function
 def _randn(context: Context, *dims: Expr) -> Expr:
-    return context.values.constant("draw", context.random.standard_normal(context.dims(*dims)))
+    return context.drawn(context.random.standard_normal(context.dims(*dims)))
 
 
 @_function
 def _rand(context: Context, *dims: Expr) -> Expr:
-    return context.values.constant("draw", context.random.random(context.dims(*dims)))
+    return context.drawn(context.random.random(context.dims(*dims)))
 
 
 @_function
@@ -336,4 +363,4 @@ def _randint(context: Context, n: Expr, *dims: Expr) -> Expr:
     choices = context.integer(n, "the number of choices")
     if choices < 1:
         raise SaddleError("`randint` needs at least one number to choose from")
-    return context.values.constant("draw", context.random.integers(choices, size=context.dims(*dims)) * 1.0)
+    return context.drawn(context.random.integers(choices, size=context.dims(*dims)) * 1.0)

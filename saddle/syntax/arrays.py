@@ -3,27 +3,31 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from saddle.data import as_dataset, read_dataset
-from saddle.errors import SaddleError, did_you_mean
+from saddle.errors import SaddleError, Source, counted, did_you_mean
 from saddle.ir.arrays import Array, show_shape
-from saddle.syntax.parser import Node
-
-_SELECTORS = ["columns", "except", "key"]
+from saddle.syntax.trees import SELECTORS, Node, parts, span_of
 
 
-def load_data(name: str, given: object, path: Path | None, selectors: Sequence[Node]) -> tuple[Array, Path | str]:
-    """The array, from what the caller gave or else from `path`, and the file or words that name its origin."""
+def read_selectors(source: Source, selectors: Sequence[Node]) -> dict[str, list[str]]:
+    """The names that follow each of `columns`, `except` and `key`."""
     chosen: dict[str, list[str]] = {}
     for selector in selectors:
-        word, *strings = list[Any](selector.children)
-        if word not in _SELECTORS:
-            hint = did_you_mean(word, _SELECTORS) or "a path can be followed by `columns`, `except` or `key`"
-            raise SaddleError(f"`{word}` does not select data", hint=hint)
-        if word in chosen or (word == "key" and len(strings) > 1):
-            raise SaddleError(f"`{word}` is given twice")
+        word, *strings = parts(selector)
+        if word not in SELECTORS:
+            hint = did_you_mean(word, SELECTORS) or "a path can be followed by `columns`, `except` or `key`"
+            raise SaddleError(f"`{word}` does not select data", span_of(source, word), hint)
+        if word in chosen:
+            raise SaddleError(f"`{word}` is given twice", span_of(source, word))
+        if word == "key" and len(strings) > 1:
+            raise SaddleError("`key` picks one array", span_of(source, selector), "give each its own `data` statement")
         chosen[word] = [string[1:-1] for string in strings]
+    return chosen
+
+
+def load_data(name: str, given: object, path: Path | None, chosen: dict[str, list[str]]) -> tuple[Array, Path | str]:
+    """The array, from what the caller gave or else from `path`, and the file or words that name its origin."""
     columns, excluded = chosen.get("columns", ()), chosen.get("except", ())
     if isinstance(given, str | os.PathLike):
         path = Path(given)
@@ -42,7 +46,9 @@ def fit_dims(array: Array, axes: int | None, origin: Path | str) -> Array:
         array = array.reshape(-1 if axes or array.size > 1 else ())
     if array.ndim == 1 and axes == 2:
         return array[:, None]
-    if axes not in (None, array.ndim):
+    if axes is not None and axes != array.ndim:
         hint = 'pick one column with `columns "name"`' if (array.ndim, axes) == (2, 1) else None
-        raise SaddleError(f"{origin} is {show_shape(array.shape)}, but {axes} size(s) are declared", hint=hint)
+        raise SaddleError(
+            f"{origin} is {show_shape(array.shape)}, but is declared with {counted(axes, 'axis', 'axes')}", hint=hint
+        )
     return array

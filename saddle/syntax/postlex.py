@@ -5,7 +5,11 @@ from itertools import pairwise
 
 from lark import Token
 
+from saddle.errors import SaddleError, Source
+from saddle.syntax.trees import span_of
+
 MOST_BRACKETS = 100
+MOST_SIGNS = 100
 
 STATEMENTS = {"PARAM", "DATA", "VAR", "LET", "MIN", "MAX", "_SUBJECT_TO", "OUTPUT"}
 _OPERAND_STARTS = {"NAME", "NUMBER", "LPAR", "LSQB", "LESS", "PLUS", "MINUS"}
@@ -13,19 +17,16 @@ _OPERAND_ENDS = {"NAME", "NUMBER", "RPAR", "RSQB", "QUOTE"}
 _CLOSERS = {"LPAR": "RPAR", "LSQB": "RSQB", "LESS": "GREATER"}
 
 
-class TooDeep(Exception):
-    def __init__(self, token: Token) -> None:
-        self.token = token
-
-
 class PostLexer:
     """One instance reads one text, and afterwards tells which brackets were still open."""
 
-    def __init__(self) -> None:
+    def __init__(self, source: Source) -> None:
+        self.source = source
         self.open_brackets: list[Token] = []
 
     def process(self, stream: Iterator[Token]) -> Iterator[Token]:
         in_constraints = after_operand = in_header = False
+        previous, signs = "", 0
         for line_break, token in _with_calls_marked(stream):
             between_constraints = in_constraints and after_operand and not self.open_brackets
             if line_break and between_constraints and token.type in _OPERAND_STARTS:
@@ -36,12 +37,17 @@ class PostLexer:
             closes = _CLOSERS.get(innermost) == token.type
             if closes:
                 self.open_brackets.pop()
-            elif token.type in _CLOSERS and (token.type != "LESS" or in_header or not after_operand):
+            elif token.type in _CLOSERS and (token.type != "LESS" or not after_operand):
                 self.open_brackets.append(token)
                 if len(self.open_brackets) > MOST_BRACKETS:
-                    raise TooDeep(token)
-            after_operand = closes or token.type in _OPERAND_ENDS
-            in_header = token.type in ("MIN", "MAX") or (in_header and token.type in ("NAME", "COMMA"))
+                    raise SaddleError(f"brackets nest more than {MOST_BRACKETS} deep", span_of(self.source, token))
+            signs = signs + 1 if token.type in ("PLUS", "MINUS") else 0
+            if signs > MOST_SIGNS:
+                raise SaddleError(f"there are more than {MOST_SIGNS} signs in a row", span_of(self.source, token))
+            names_player = in_header and token.type == "NAME" and previous != "NAME"
+            in_header = names_player or token.type in ("MIN", "MAX") or (in_header and token.type == "COMMA")
+            after_operand = closes or (token.type in _OPERAND_ENDS and not names_player)
+            previous = token.type
             if token.type in STATEMENTS:
                 in_constraints = token.type == "_SUBJECT_TO"
 
