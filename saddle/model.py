@@ -75,7 +75,7 @@ class Model:
         for name, value in inputs.items():
             if isinstance(value, str | PathLike):
                 overrides[name] = Path(value).absolute() if self.inputs[name] == "data" else str(value)
-            elif self.inputs[name] == "param" and name in arrays and arrays[name].size <= _MOST_SAVED_ENTRIES:
+            elif self.inputs[name] == "param" and value is not None and arrays[name].size <= _MOST_SAVED_ENTRIES:
                 overrides[name] = str(arrays[name].tolist())
         origin = Origin(self.source.text, options, arrays, overrides, self.files(plan))
         return replace(plan.solve(prepare(plan)), origin=origin)

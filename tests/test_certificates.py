@@ -150,7 +150,7 @@ def test_the_explanation_names_the_terms_behind_each_constant():
     text = "min x max y\n  x^2\n  + 50 * sin(x)\n  + tanh(3 * x) * y\n  - y^2"
     explanation = saddle.parse(text).plan({}, Options()).explain()
     L, G, gamma, _ = explanation.constants
-    assert [(source.term, source.line) for source in L.sources][0] == ("50 * sin(x)", 3)
+    assert (L.sources[0].term, L.sources[0].line) == ("50 * sin(x)", 3)
     assert (G.sources[0].line, G.sources[0].bound, gamma.sources[0].bound) == (4, pytest.approx(3), pytest.approx(2))
     assert "lies in [-1, 1]" in L.sources[0].rules[0]
     assert "holds" in explanation.inequality[-1]

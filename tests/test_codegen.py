@@ -74,7 +74,8 @@ def test_a_compiled_solver_tests_its_steps_where_solve_would_use_regions(tmp_pat
     assert solution.variables["x"] == pytest.approx(1, abs=1e-5)
 
 
-NAMES = "torch lambda class data_ dtype point response h l gradient norm step inner run Game np _ __builtins__ t1 k1 ϕ φ ª a"
+NAMES = """torch lambda class data_ dtype point response h l gradient norm step inner run Game np _ __builtins__
+    t1 k1 ϕ φ ª a"""
 
 
 def test_any_name_stays_a_name(tmp_path):

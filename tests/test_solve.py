@@ -30,12 +30,20 @@ CLOSED_FORMS = {
         np.log(2),
         {"p": [0.25, 0.75, 0]},
     ),
-    "entropy on x": ("var x[2]\nmin x <[0, log(3)], x> - entropy(x) s.t. x in simplex", np.log(0.75), {"x": [0.75, 0.25]}),
+    "entropy on x": (
+        "var x[2]\nmin x <[0, log(3)], x> - entropy(x) s.t. x in simplex",
+        np.log(0.75),
+        {"x": [0.75, 0.25]},
+    ),
     "quartic": ("var x = -4\nmin x max y x^4 - 5*x + x*y - y^2/2", -3.5, {"x": 1}),
     "domain": ("min x x - 2 * log(x - 5)", 7 - 2 * np.log(2), {"x": 7}),
-    "logdet": ("var X[2, 2]\nmin X <diag([2, 4]), X> - logdet(X) s.t. X in psd", 2 + np.log(8), {"X": np.diag([2, 1]) / 4}),
+    "logdet": (
+        "var X[2, 2]\nmin X <diag([2, 4]), X> - logdet(X) s.t. X in psd",
+        2 + np.log(8),
+        {"X": np.diag([2, 1]) / 4},
+    ),
     "exponential dual": ("min x max y (x - 1)^2 + x*y - exp(y) s.t. x >= 0.5", -1, {"x": 1, "y": 0}),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("method", METHODS)

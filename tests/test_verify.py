@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from test_solve import CLOSED_FORMS, ROBUST
 
 import saddle
 from saddle.results import stored
-from tests.test_solve import CLOSED_FORMS, ROBUST
 
 STORED = Path(__file__).parent / "stored"
 MODEL = """

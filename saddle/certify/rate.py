@@ -1,4 +1,4 @@
-"""How many certified steps are enough, where Φ has a known lower bound."""
+"""How fast the certified steps must converge, where Φ has a known lower bound."""
 
 import math
 
@@ -12,67 +12,63 @@ from saddle.atoms.arithmetic import add, add_all, sub
 from saddle.atoms.reductions import inner
 from saddle.certify import rule1
 from saddle.certify.certificate import Certificate, finite
-from saddle.ir.arrays import Array
+from saddle.ir.arrays import euclidean
 from saddle.ir.bounds import Bounds, Domain
 from saddle.ir.expr import Expr
-from saddle.ir.interval import Interval
+from saddle.ir.interval import ZERO, Interval
 from saddle.ir.values import Values
 from saddle.sets.box import Box
 
 
 def rate(structure: Structure, start: Values, certificate: Certificate) -> float | None:
-    """K, such that some iterate among the first T has a gradient mapping of at most K / √T."""
+    """K, such that some iterate among the first T has a gradient mapping of at most K / √T.
+
+    Φ(x) is at least f(x, y₀), and at the start it is at most ‖∇f‖² / 2γ more, with the gradient taken in y.
+    """
     x, y, known = structure.x, structure.y, certificate.constants
     assert certificate.beta and certificate.beta_min is not None
-    point = {each: start[each] for each in (*x.variables, *y.variables)}
-    inexact = [part for part in (*x.parts, *y.parts) if not _is_member(part, point[part.variable], structure)]
-    if any(part in y.parts for part in inexact):
+    if not all(_is_feasible(part, start, structure) for part in y.parts):
         return None
-    # Φ(x) is at least f(x, y₀), and at the start at most ‖∇f‖² / 2γ more. What depends on y₀ alone cancels.
+    # What depends on y₀ alone is the same in both bounds, so it is left out.
     cost = add_all([x.smooth, x.penalty, *map(inner, structure.g, y.variables)])
-    at_y = structure.bounds.over({each: Domain(Interval.point(point[each])) for each in y.variables})
-    floor = _floor(structure, at_y)
+    at_y = structure.bounds.over({each: Domain(Interval.point(start[each])) for each in y.variables})
+    floor = _least_cost(structure, at_y)
     if floor == -math.inf:
         return None
-    pulls = [
-        _pull(part, g, slope)
-        for part, g, slope in zip(y.parts, structure.g, gradient_of(y.smooth, y.variables), strict=True)
-    ]
-    if inexact:
-        # A projection moves no further from a member than its argument is.
-        balls = {
-            p.variable: Domain.ball(p.set.member(), float(np.linalg.norm(point[p.variable] - p.set.member())))
-            for p in inexact
-        }
-        near = at_y.over(
-            {v: balls[v] & at_y.domains[v] if v in balls else Domain(Interval.point(point[v])) for v in x.variables}
-        )
-        first, pull = near.entries(compose(cost)).hi, math.hypot(*(near.l2(compose(each)) for each in pulls))
+    slopes = gradient_of(add(y.smooth, add_all([part.penalty for part in y.parts if part.entropy])), y.variables)
+    pulls = list(map(sub, structure.g, slopes))
+    if all(_is_feasible(part, start, structure) for part in x.parts):
+        # An entry that a zero reference pins has no slope.
+        sizes = [np.nan_to_num(np.abs(start[each]), posinf=math.inf).ravel() for each in pulls]
+        first = float(start[cost])
+        pull = math.hypot(*(np.linalg.norm(each, math.inf if certificate.dual_norm == "l1" else 2) for each in sizes))
     else:
-        order = math.inf if certificate.dual_norm == "l1" else 2
-        slopes = [np.nan_to_num(start[each].ravel(), nan=0.0, posinf=math.inf) for each in pulls]
-        first, pull = float(start[cost]), math.hypot(*(np.linalg.norm(each, order) for each in slopes))
-    pull += math.hypot(
-        *(structure.bounds.entries(p.l1.weight).largest * math.sqrt(p.variable.size) for p in y.parts if p.l1)
-    )
+        near = at_y.over({part.variable: _around(part, start, structure) for part in x.parts})
+        first, pull = float(near.entries(cost).hi), math.hypot(*map(near.l2, pulls))
+    pull += math.hypot(*(euclidean(start[part.l1.weight], part.variable.shape) for part in y.parts if part.l1))
     gamma, r = known.gamma or math.inf, certificate.contraction or 0.0
-    # Where a first dual step lands on the best response, the run starts with it.
-    error = 0.0 if certificate.exact_dual else pull / gamma * (r if r < rule1.NEARLY_EXACT else 1.0)
-    fall = first - floor + pull**2 / (2 * gamma) + (error and gamma * error**2 / (2 * r))
-    return finite(rule1.rate(certificate.beta, certificate.beta_min, known.G or 0.0, gamma, r, max(fall, 0.0), error))
+    # Where one dual step all but reaches the best response, the run starts with it.
+    error = pull / gamma * (r if r < rule1.NEARLY_EXACT else 1.0)
+    fall = max(first - floor, 0.0) + pull * (pull / gamma) / 2 + (error and gamma * error * error / (2 * r))
+    return finite(rule1.rate(certificate.beta, certificate.beta_min, known.G or 0.0, gamma, r, fall, error))
 
 
-def _is_member(part: Part, point: Array, structure: Structure) -> bool:
-    by_default = part.entropy is not None and part.variable not in structure.problem.starts
-    return isinstance(part.set, Box) or by_default or np.array_equal(point, part.set.member())
+def _is_feasible(part: Part, start: Values, structure: Structure) -> bool:
+    """Whether the start is known to need no projection."""
+    at_reference = part.entropy is not None and part.variable not in structure.problem.starts
+    return isinstance(part.set, Box) or at_reference or np.array_equal(start[part.variable], part.set.member())
 
 
-def _pull(part: Part, g: Expr, slope: Expr) -> Expr:
-    """The gradient of f in one inner variable, without its l1 term."""
-    return sub(g, add(slope, gradient_of(part.penalty, (part.variable,))[0]) if part.entropy else slope)
+def _around(part: Part, start: Values, structure: Structure) -> Domain:
+    """Holds the projected start, which is no further from a member of the set than the start is."""
+    if _is_feasible(part, start, structure):
+        return Domain(Interval.point(start[part.variable]))
+    member = part.set.member()
+    ball = Domain.ball(member, euclidean(np.abs(start[part.variable] - member), member.shape))
+    return ball & structure.bounds.domains[part.variable]
 
 
-def _floor(structure: Structure, bounds: Bounds) -> float:
-    """A lower bound on `h(x) + <g(x), y₀>`."""
-    couplings = [inner(compose(g), y) for g, y in zip(structure.g, structure.y.variables, strict=True)]
-    return float(bounds.entries(add_all([compose(structure.x.smooth), structure.x.penalty, *couplings])).lo)
+def _least_cost(structure: Structure, at_y: Bounds) -> float:
+    parts: list[Expr] = [compose(structure.x.smooth), structure.x.penalty]
+    parts += map(inner, map(compose, structure.g), structure.y.variables)
+    return float(sum(map(at_y.entries, parts), ZERO).lo)

@@ -87,7 +87,7 @@ class Problem:
     span: Span
     files: tuple[Path, ...]
     # Each `data`, and each `param` that the caller overrode.
-    inputs: dict[str, Array] = field(default_factory=dict)
+    inputs: dict[str, Array]
 
     def place(self, node: Expr) -> Span:
         """Where `node` was typed, or else the objective."""

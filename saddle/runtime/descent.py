@@ -8,7 +8,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from saddle.runtime.game import Game, Primal, Progress, Recertify, Steps, extent, norm, value_and_size
+from saddle.runtime.game import Game, Primal, Progress, Recertify, Steps, extent, norm, square, value_and_size
 from saddle.runtime.inner import Maximiser, ascend
 from saddle.runtime.proposal import Proposer
 
@@ -90,8 +90,10 @@ class Descent:
         if not -math.inf < change <= -needed or not math.isfinite(float(norm(trial.gradient)) + trial.slack):
             return False
         steps = self.steps_at(trial)
-        error = trial.slack and steps and trial.slack**2 / (2 * steps.gamma) * (1 + 1 / max(steps.contraction, 1e-16))
-        if not steps or (error and error > -needed - change and error > noise):
+        if not steps:
+            return False
+        error = trial.slack and square(trial.slack) / (2 * steps.gamma) * (1 + 1 / max(steps.contraction, 1e-16))
+        if error > max(-needed - change, noise):
             return False
         self.point, self.steps, self.certified_y = trial, steps, trial.y
         return True
@@ -101,7 +103,7 @@ class Descent:
         point, steps, guaranteed = self.point, self.steps, 0.0
         if steps.beta:
             mapping = float(self.game.x.mapping(point.x, point.gradient, 1 / steps.beta))
-            guaranteed = steps.share * (mapping + (point.slack and steps.G * point.slack / steps.gamma)) ** 2
+            guaranteed = steps.share * square(mapping + (point.slack and steps.G * point.slack / steps.gamma))
         for _ in range(MOST_TRIALS):
             if not -share * slope > guaranteed:
                 break
@@ -131,7 +133,7 @@ class Descent:
         beta = self.tested_beta / 2 or float(norm(point.gradient) + game.x.pull) / extent(point.x) or 1.0
         for _ in range(4 * MOST_TRIALS):
             x = game.x.moved(point.x, point.gradient, 1 / beta)
-            needed = beta * float(norm(x - point.x)) ** 2 / 4
+            needed = beta * square(float(norm(x - point.x))) / 4
             if not needed:
                 break
             if self.accept(self.evaluate(x, point.y, needed), -4 * needed, needed):

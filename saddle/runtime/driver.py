@@ -93,7 +93,10 @@ def run(
                 ending = "iterations" if now.iterations >= max_iter else "time"
                 break
             if watch and judge.least_slope:
-                watch(now.iterations, math.log(judge.least_slope / judge.first.slope) / math.log(min(tol, 0.5)))
+                watch(
+                    now.iterations,
+                    (math.log(judge.least_slope) - math.log(judge.first.slope)) / math.log(min(tol, 0.5)),
+                )
             now = next(checks)
             rows.append((now.iterations, time.perf_counter() - began, now.value, now.slope))
     except StopIteration:

@@ -132,6 +132,11 @@ def norm(vector: Tensor) -> Tensor:
     return torch.linalg.vector_norm(vector)
 
 
+def square(number: float) -> float:
+    """Overflows to infinity, where `**` would raise."""
+    return number * number
+
+
 def extent(point: Tensor) -> float:
     return max(float(norm(point)), 1.0)
 

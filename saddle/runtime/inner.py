@@ -6,7 +6,7 @@ from collections import deque
 import torch
 from torch import Tensor
 
-from saddle.runtime.game import Game, extent, norm
+from saddle.runtime.game import Game, extent, norm, square
 
 MOST_INNER_STEPS = 3000
 
@@ -61,11 +61,11 @@ class Maximiser:
                 best, least, best_at = ahead, slack + floor, count
             y, gradient = ahead, ahead_gradient
             recent.append(value)
-            if curved > 0:
+            if curved > 0 and changed > 0:
                 length = self.length = moved / curved if count % 2 else curved / changed
             else:
                 length *= 10
-            at_rounding = moved <= (8 * epsilon * reach) ** 2 and count > best_at + 2
+            at_rounding = moved <= square(8 * epsilon * reach) and count > best_at + 2
             if least <= wanted or at_rounding or count > 2 * best_at + 100:
                 break
         return best, least

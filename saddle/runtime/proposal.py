@@ -55,7 +55,7 @@ class Proposer:
             energy, stiff_error, soft_error = torch.stack(measures).tolist()
             if not max(stiff_error, soft_error) > ADMM_ACCURACY**2 * energy:
                 break
-            if stiff_error > 0 and not 0.1 < stiff_error / soft_error < 10:
+            if min(stiff_error, soft_error) > 0 and not 0.1 < stiff_error / soft_error < 10:
                 self.penalty, solve = self.penalty * min(max((stiff_error / soft_error) ** 0.5, 0.1), 10), None
         return target
 

@@ -74,6 +74,7 @@ class _Statements:
         self.expressions, self.values, self.span = expressions, expressions.context.values, expressions.span
         self.folder, self.inputs = folder, inputs
         self.files: list[Path] = []
+        self.arrays: dict[str, Array] = {}
         self.places: dict[str, Span] = {}
         self.usages: dict[str, Usage] = {}
         self.mentioned: set[str] = set()
@@ -106,12 +107,14 @@ class _Statements:
             self.expressions.source = own
             leaf = self.values.constant(name.value, self.values[node])
             self.expressions.masks.note_copy(leaf, [node])
+            if given is not None:
+                self.arrays[name.value] = self.values[leaf]
         else:
             leaf = self._input(name, as_dataset(name, given).values)
         self._define(name, leaf)
 
     def _input(self, name: Token, array: Array) -> Expr:
-        leaf = self.values.constant(name.value, array)
+        leaf, self.arrays[name.value] = self.values.constant(name.value, array), array
         self.expressions.masks.note_input(leaf, self.inputs.get(name))
         return leaf
 
@@ -261,4 +264,5 @@ class _Statements:
             self.expressions.notation,
             header.span,
             tuple(self.files),
+            self.arrays,
         )
