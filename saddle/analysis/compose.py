@@ -11,9 +11,9 @@ import numpy as np
 import sympy
 
 from saddle.analysis.enclose import enclose
-from saddle.atoms.arithmetic import mul
+from saddle.atoms.arithmetic import Add, mul
 from saddle.atoms.elementwise import Elementwise, to_sympy
-from saddle.atoms.rearrange import broadcast
+from saddle.atoms.rearrange import Concat, broadcast, reshape
 from saddle.atoms.reductions import Norm, Sum
 from saddle.atoms.symbolic import as_one_fraction, from_sympy
 from saddle.ir.arrays import Array, times
@@ -127,7 +127,9 @@ def _spelt_out(formula: sympy.Expr, args: tuple[Expr, ...]) -> Expr:
 
 @lru_cache(maxsize=1024)
 def _applied(formula: sympy.Expr, args: tuple[Expr, ...]) -> Expr:
-    return Expr(Composed(formula), args) if formula.has(_ARGUMENT) else _spelt_out(formula, args)
+    """An affine formula is spelt out, which keeps what is known of its argument as a matrix."""
+    nonlinear = any(part.has(_ARGUMENT) for part in formula.atoms(sympy.Pow, sympy.Function))
+    return Expr(Composed(formula), args) if nonlinear or formula.count(_ARGUMENT) > 1 else _spelt_out(formula, args)
 
 
 @lru_cache(maxsize=1024)
@@ -179,11 +181,31 @@ def _peeled(source: Expr, length: int) -> tuple[Expr, int]:
 
 def _as_radial(node: Expr, source: Expr, new: dict[Expr, Expr]) -> Expr | None:
     """`node` as a Radial function, if `source` is a sum of squares."""
-    summed = new[source]
-    if not isinstance(summed.atom, Sum) or source.shape != node.shape or summed.args[0].atom != Composed(_ARGUMENT**2):
+    squares = _sum_of_squares(new[source])
+    if not squares or source.shape != node.shape:
         return None
-    function = _as_function(node, source, Expr(summed.atom, (Expr(_InnerSquare(_ARGUMENT**2), summed.args[0].args),)))
-    return Expr(Radial(function.atom.formula), function.args) if isinstance(function.atom, Composed) else function
+    summing, u = squares
+    function = _as_function(node, source, Expr(summing, (Expr(_InnerSquare(_ARGUMENT**2), (u,)),)))
+    return Expr(Radial(function.atom.formula), function.args) if type(function.atom) is Composed else None
+
+
+def _is_square(node: Expr) -> bool:
+    return node.atom == Composed(_ARGUMENT**2) and node.args[0].shape == node.shape
+
+
+def _sum_of_squares(node: Expr) -> tuple[Sum, Expr] | None:
+    """The sum and the u for which a composed `node` is `sum(u^2)`. In `a^2 + b^2`, u is the stack of a and b."""
+    if isinstance(node.atom, Sum):
+        return (node.atom, node.args[0].args[0]) if _is_square(node.args[0]) else None
+    if not isinstance(node.atom, Add):
+        return None
+    rows = []
+    for arg in node.args:
+        inner = _sum_of_squares(arg) if isinstance(arg.atom, Add) else None
+        if arg.shape != node.shape or not (inner or _is_square(arg)):
+            return None
+        rows.append(inner[1] if inner else reshape(arg.args[0], (1, *node.shape)))
+    return Sum((0,)), Concat(0)(*rows)
 
 
 def _as_function(node: Expr, source: Expr, argument: Expr) -> Expr:

@@ -126,4 +126,6 @@ def _grown(atom: Elementwise, args: list[_Growth], far: float) -> _Growth:
         # From `far` on, exp(-|u|) falls faster than t to this order rises.
         at_far = Interval.point(-reach.mignitude).increasing(np.exp) * Interval.point(far) ** _DECAY_ORDER
         return _Growth(at_far * UNIT, -_DECAY_ORDER)
+    if first.order > 0 and reach.lo >= 1 and atom.at_most_linear:
+        return _Growth(first.factor * Interval(0.0, 2.0), first.order)
     return _Growth(atom.interval(*(arg.at_order(0.0, far) for arg in args)))

@@ -23,6 +23,8 @@ class Elementwise(Atom):
 
     # The signs of the large arguments u at which the function is at most exp(-|u|).
     decays: ClassVar[tuple[int, ...]] = ()
+    # Whether the function lies between 0 and 2u for every u from 1 on.
+    at_most_linear: ClassVar[bool] = False
 
     def derivative(self, node: Expr, position: int) -> Expr:
         raise NotImplementedError

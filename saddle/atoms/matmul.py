@@ -149,10 +149,14 @@ class MatMul(Atom):
         return times(*map(bounds.operator, node.args))
 
     def spectrum(self, node: Expr, bounds: Bounds) -> Interval:
+        if congruence := _congruence(node):
+            middle, side = congruence
+            return bounds.spectrum(middle) * bounds.spectrum(matmul(transpose(side), side))
         return NONNEGATIVE if _is_gram(node) else EVERYTHING
 
     def symmetric(self, node: Expr, bounds: Bounds) -> bool:
-        return _is_gram(node)
+        congruence = _congruence(node)
+        return _is_gram(node) or bool(congruence and bounds.symmetric(congruence[0]))
 
     def slopes(self, node: Expr, bounds: Bounds) -> Any:
         data = self._data_rows(node, bounds)
@@ -186,6 +190,14 @@ class MatMul(Atom):
 def _is_gram(node: Expr) -> bool:
     a, b = node.args
     return a.ndim == 2 and transpose(a) is b
+
+
+def _congruence(node: Expr) -> tuple[Expr, Expr] | None:
+    """The M and B for which `node` is `B' @ M @ B`, however it is bracketed."""
+    a, b = node.args
+    triples = [(*a.args, b)] * isinstance(a.atom, MatMul) + [(a, *b.args)] * isinstance(b.atom, MatMul)
+    matrices = (triple for triple in triples if all(factor.ndim == 2 for factor in triple))
+    return next(((middle, right) for left, middle, right in matrices if transpose(left) is right), None)
 
 
 matmul = MatMul()

@@ -11,7 +11,7 @@ from saddle.ir.arrays import Array, Shape, root, show_shape, times
 from saddle.ir.atom import Atom
 from saddle.ir.bounds import ENTRYWISE_LIMIT, Bounds
 from saddle.ir.expr import Expr
-from saddle.ir.interval import Interval
+from saddle.ir.interval import EVERYTHING, Interval
 from saddle.ir.jacobian import Jacobian, Linearisation
 from saddle.ir.text import Text, call
 
@@ -274,6 +274,15 @@ class Scatter(Atom):
 
     def l2(self, node: Expr, bounds: Bounds) -> float:
         return times(bounds.l2(node.args[0]), root(self._counts(node, bounds).max()))
+
+    def _is_diagonal(self, node: Expr, bounds: Bounds) -> bool:
+        return np.array_equal(bounds.values[node.args[1]], np.arange(0, node.size, node.shape[0] + 1))
+
+    def spectrum(self, node: Expr, bounds: Bounds) -> Interval:
+        return bounds.entries(node.args[0]).hull() if self._is_diagonal(node, bounds) else EVERYTHING
+
+    def symmetric(self, node: Expr, bounds: Bounds) -> bool:
+        return self._is_diagonal(node, bounds)
 
     def slopes(self, node: Expr, bounds: Bounds) -> Any:
         summed = self.evaluate(bounds.slopes(node.args[0]), bounds.values[node.args[1]])

@@ -41,16 +41,7 @@ class Log(Elementwise):
     name = "log"
 
     def simplify(self, *args: Expr) -> Expr | None:
-        (x,) = args
-        if exponent := one_plus_exp(x):
-            return softplus(exponent)
-        if not x.variables:
-            return None
-        if isinstance(x.atom, Add):
-            return _log_of_sum(*x.args) or _log_of_sum(*x.args[::-1])
-        factor, rest = scalar_factor(x)
-        number, logarithm = literal_value(factor) or 0.0, rest.atom.logarithm(rest)
-        return add(literal(math.log(number)), logarithm) if logarithm and number > 0 else None
+        return _logarithm(args[0]) if args[0].variables or one_plus_exp(args[0]) else None
 
     def derivative(self, node: Expr, position: int) -> Expr:
         return power(node.args[0], -1)
@@ -150,6 +141,7 @@ class Bell(Elementwise):
 class Softplus(Elementwise):
     name = "softplus"
     decays = (-1,)
+    at_most_linear = True
 
     def evaluate(self, *arrays: Array) -> Array:
         return np.maximum(arrays[0], 0) + np.log1p(np.exp(-np.abs(arrays[0])))
@@ -202,13 +194,21 @@ def one_plus_exp(x: Expr) -> Expr | None:
     return None
 
 
-def _log_of_sum(a: Expr, b: Expr) -> Expr | None:
-    """`log(1 - sigmoid(z))` and `log(exp(u) + exp(v))`, through `softplus`."""
-    if a is ONE and isinstance(neg(b).atom, Sigmoid):
-        return neg(softplus(neg(b).args[0]))
-    if isinstance(a.atom, Exp) and isinstance(b.atom, Exp):
-        return add(a.args[0], softplus(sub(b.args[0], a.args[0])))
-    return None
+def _logarithm(x: Expr) -> Expr | None:
+    """`log(x)` without a logarithm, for positive multiples and sums of exponentials, and for probabilities."""
+    if (number := literal_value(x)) is not None:
+        return literal(math.log(number)) if number > 0 else None
+    factor, rest = scalar_factor(x)
+    if factor is not ONE:
+        a, b = _logarithm(factor), _logarithm(rest)
+        return a and b and add(a, b)
+    if not isinstance(x.atom, Add):
+        return x.atom.logarithm(x)
+    first, second = sorted(x.args, key=lambda arg: bool(arg.args))
+    if first is ONE and isinstance(neg(second).atom, Sigmoid):
+        return neg(softplus(neg(second).args[0]))
+    a, b = _logarithm(first), _logarithm(second)
+    return a and b and add(a, softplus(sub(b, a)))
 
 
 exp, log, sin, cos, tanh, sigmoid, softplus = Exp(), Log(), Sin(), Cos(), Tanh(), Sigmoid(), Softplus()

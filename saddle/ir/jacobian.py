@@ -10,7 +10,7 @@ import numpy as np
 from saddle.ir.arrays import Array, Shape, rounding
 from saddle.ir.expr import Expr
 from saddle.ir.leaves import Variable
-from saddle.ir.norms import LARGEST_DENSE_SIDE, row_chunks
+from saddle.ir.norms import LARGEST_DENSE_SIDE, row_chunks, row_norms
 from saddle.ir.values import Values
 
 # A Jacobian with no structure is written out only up to this many entries.
@@ -162,7 +162,12 @@ class Jacobian:
                 norms = norms if block.index is None else norms[block.index]
             by_variable[block.variable] = by_variable.get(block.variable, 0.0) + np.abs(block.scale) * norms
         parts = list(by_variable.values())
-        return parts[0] if len(parts) == 1 else reduce(np.hypot, parts, 0.0) * (1 + rounding(len(parts)))
+        found = parts[0] if len(parts) == 1 else reduce(np.hypot, parts, 0.0) * (1 + rounding(len(parts)))
+        layout = Layout(by_variable)
+        if len(parts) == len(self.blocks) or self.size * layout.size > DENSE_ENTRIES:
+            return found
+        # Blocks on one variable can cancel, which only their sum shows.
+        return np.fmin(found, row_norms(self.dense(layout)) + rounding(len(self.blocks)) * found)
 
 
 class Linearisation:

@@ -8,7 +8,7 @@ import numpy as np
 
 from saddle.atoms.arithmetic import add, sub
 from saddle.atoms.kernel import kernel
-from saddle.ir.arrays import Array, root, total
+from saddle.ir.arrays import TINY, Array, root, total
 from saddle.ir.bounds import Domain
 from saddle.ir.expr import Expr
 from saddle.ir.interval import Interval
@@ -43,7 +43,7 @@ class Ball(ConvexSet):
 
     def member(self) -> Array:
         length = self._length(self.centre)
-        return self.centre * np.where(length > self.radius, 1 - self.radius / length, 0.0)
+        return self.centre * (np.maximum(length - self.radius, 0.0) / np.maximum(length, TINY))
 
     def project(self, point: Expr, step: Expr, values: Values) -> Expr:
         centre = values.constant("centre", self.centre) if self.centre.any() else ZERO
