@@ -31,7 +31,10 @@ TOLERANCE = 1e-6
 
 def as_if_large():
     """Lowers the size limits, so that a small model takes the paths that are meant for large data."""
-    limits, patches = {"ENTRYWISE_LIMIT": 2, "DENSE_ENTRIES": 6, "LARGEST_DENSE_SIDE": 2}, ExitStack()
+    limits, patches = (
+        {"ENTRYWISE_LIMIT": 2, "DENSE_ENTRIES": 6, "LARGEST_DENSE_SIDE": 2, "LARGEST_FACTORED_SIDE": 4},
+        ExitStack(),
+    )
     for module in (bounds, jacobian, norms, rearrange):
         for name in limits.keys() & vars(module).keys():
             patches.enter_context(mock.patch.object(module, name, limits[name]))

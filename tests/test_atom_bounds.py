@@ -239,11 +239,23 @@ def test_a_stack_of_matrices_times_a_vector_meets_its_whole_weight():
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e-8, 1.0, 1e120, 1e200])
-@pytest.mark.parametrize("largest_dense_side", [2, 2000])
-def test_norms_of_data_hold_at_any_scale(scale, largest_dense_side, monkeypatch):
-    monkeypatch.setattr(norms, "LARGEST_DENSE_SIDE", largest_dense_side)
+@pytest.mark.parametrize(("dense", "factored"), [(2, 2), (2, 9), (9, 9)])
+def test_norms_of_data_hold_at_any_scale(scale, dense, factored, monkeypatch):
+    monkeypatch.setattr(norms, "LARGEST_DENSE_SIDE", dense)
+    monkeypatch.setattr(norms, "LARGEST_FACTORED_SIDE", factored)
     matrix = np.random.default_rng(0).normal(size=(5, 5))
     assert norms.operator_norm(scale * matrix) >= scale * np.linalg.norm(matrix, 2)
+    assert math.sqrt(norms.least_square_stretch(scale * matrix)) <= scale * np.linalg.norm(matrix, -2)
     assert np.all(norms.row_norms(scale * matrix) >= scale * np.linalg.norm(matrix, axis=1))
     found, eigenvalues = norms.eigenvalue_range(scale * matrix), scale * np.linalg.eigvalsh((matrix + matrix.T) / 2)
     assert found.lo <= eigenvalues[0] and eigenvalues[-1] <= found.hi
+
+
+@pytest.mark.parametrize("steps", [2, 80])
+@pytest.mark.parametrize("rank", [1, 300])
+def test_an_estimated_norm_stands_only_once_confirmed(rank, steps, monkeypatch):
+    monkeypatch.setattr(norms, "LARGEST_DENSE_SIDE", 10)
+    monkeypatch.setattr(norms, "_LANCZOS_STEPS", steps)
+    matrix = np.random.default_rng(0).normal(size=(400, 300))
+    matrix = matrix if rank == 300 else np.outer(matrix[:, 0], matrix[0])
+    assert 1 <= norms.operator_norm(matrix) / np.linalg.norm(matrix, 2) <= (1.01 if steps == 80 else 10)

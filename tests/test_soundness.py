@@ -153,3 +153,10 @@ def test_plausible_models_are_proved_with_tight_constants(model, convex, loosene
 )
 def test_nearly_convex_models_are_not_called_convex(model):
     assert not saddle.parse(model).check().convex
+
+
+def test_a_large_matrix_variable_is_strongly_concave_through_its_data():
+    A = np.random.default_rng(0).normal(size=(400, 100))
+    model = saddle.parse("data A[n, d] var X[d, 30] var Y[d, 30] min X max Y <X, Y> - sumsq(A @ Y)")
+    found, singular = model.check(A=A).constants, np.linalg.svdvals(A)
+    assert (found.gamma, found.L_Y) == pytest.approx(2 * singular[[-1, 0]] ** 2, rel=1e-6)

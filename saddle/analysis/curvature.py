@@ -111,6 +111,9 @@ class _Ceiling:
             self._add_diagonal(variables, np.minimum(jacobian.diagonal_gram(flat), simple))
         elif jacobian and jacobian.affords_gram() and np.isfinite(flat).all():
             self._add_dense(jacobian, flat, ceiling=simple if simple < trace else math.inf)
+        elif jacobian and (multiple := jacobian.multiple_of_matrix) and np.max(flat) < 0:
+            least = bounds.of_data(norms.least_square_stretch, multiple[1]) * multiple[0] * multiple[0]
+            self._add_diagonal(variables, float(np.max(flat)) * least if least else 0.0)
         else:
             steepest = bounds.lipschitz(left)
             self._add_diagonal(variables, min(simple, times(float(rising.max()), times(steepest, steepest))))
@@ -125,7 +128,7 @@ class _Ceiling:
     ) -> None:
         layout = Layout(dict.fromkeys([*left.variables, *(right.variables if right else [])]))
         gram = left.gram(layout, weight, right)
-        if ceiling < math.inf and ceiling < norms.eigenvalue_range(gram).hi:
+        if ceiling < math.inf and ceiling < norms.largest_eigenvalue(gram):
             self._add_diagonal(list(layout.slices), ceiling)
         else:
             self.blocks += ((layout, gram),)
@@ -151,7 +154,7 @@ class _Ceiling:
         found = diagonal[outside].max(initial=-math.inf)
         if len(matrix):
             slack = rounding(self.rows) * (sizes.sum() + sum(np.abs(gram).max() for _, gram in self.blocks))
-            found = np.maximum(found, norms.eigenvalue_range(matrix).hi + slack)
+            found = np.maximum(found, norms.largest_eigenvalue(matrix) + slack)
         return math.inf if math.isnan(found) else float(found)
 
     def is_nonpositive(self) -> bool:

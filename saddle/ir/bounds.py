@@ -97,7 +97,8 @@ class Bounds:
     def fits_densely(self, *nodes: Expr) -> bool:
         """Whether products of the nodes' exact Jacobians are cheap enough to write out."""
         jacobians = [self.jacobian(node) for node in nodes]
-        return all(jacobian and jacobian.affords_gram() for jacobian in jacobians)
+        side = Layout({variable for each in jacobians if each for variable in each.variables}).size
+        return side <= norms.LARGEST_DENSE_SIDE and all(each and each.affords_gram() for each in jacobians)
 
     @_remembered
     def entries(self, node: Expr) -> Interval:

@@ -7,8 +7,11 @@ import numpy as np
 from saddle.ir.arrays import TINY, Array, root, rounding, times
 from saddle.ir.interval import Interval
 
-# Past this side an eigendecomposition takes seconds, and cruder bounds stand in for it.
+# Past this side an eigendecomposition takes seconds, and a confirmed estimate stands in for it.
 LARGEST_DENSE_SIDE = 2000
+# Past this side so does the confirmation, and only sums of absolute values are left.
+LARGEST_FACTORED_SIDE = 6000
+_LANCZOS_STEPS = 80
 _CHUNK_ENTRIES = 1 << 18
 
 
@@ -43,17 +46,58 @@ def product_range(matrix: Array, box: Interval) -> Interval:
 
 def eigenvalue_range(matrix: Array) -> Interval:
     """Bounds on the eigenvalues of the symmetric part of `matrix`."""
+    return Interval(-largest_eigenvalue(-matrix), largest_eigenvalue(matrix))
+
+
+def largest_eigenvalue(matrix: Array) -> float:
+    """An upper bound on the eigenvalues of the symmetric part of `matrix`."""
     if not np.isfinite(matrix).all():
-        return Interval(-math.inf, math.inf)
+        return math.inf
     symmetric = matrix / 2 + matrix.T / 2
     diagonal = np.diagonal(symmetric)
     beside = np.abs(symmetric - np.diag(diagonal)).sum(axis=1) * (1 + rounding(len(matrix)))
-    discs = Interval.outward(float((diagonal - beside).min()), float((diagonal + beside).max()))
-    if len(matrix) > LARGEST_DENSE_SIDE or not beside.any():
-        return discs
+    by_discs = Interval.outward(-math.inf, float((diagonal + beside).max())).hi
+    if len(matrix) > LARGEST_FACTORED_SIDE or not beside.any():
+        return by_discs
+    if len(matrix) > LARGEST_DENSE_SIDE:
+        return min(by_discs, _confirmed_estimate(symmetric))
     eigenvalues = np.linalg.eigvalsh(symmetric)
-    margin = 4 * rounding(len(matrix)) * np.abs(eigenvalues).max()
-    return discs & Interval(eigenvalues[0] - margin, eigenvalues[-1] + margin)
+    return min(by_discs, float(eigenvalues[-1] + 4 * rounding(len(matrix)) * np.abs(eigenvalues).max()))
+
+
+def _confirmed_estimate(symmetric: Array) -> float:
+    """A little more than the Lanczos estimate of the top eigenvalue, once a factorisation has shown it to be above."""
+    side, unit = len(symmetric), float(np.abs(symmetric).max())
+    scaled = symmetric / unit
+    ritz = _ritz_values(scaled)
+    top, spread = ritz[-1], ritz[-1] - ritz[0]
+    for allowance in sorted([0.005 * abs(top), 0.9 * abs(top), 0.01 * spread]):
+        gap = (top + allowance) * np.eye(side) - scaled
+        if _has_cholesky_factor(gap):
+            return float(top + allowance + 4 * rounding(side) * (np.trace(gap) + 1)) * unit
+    return math.inf
+
+
+def _ritz_values(symmetric: Array) -> Array:
+    """The eigenvalues on a Krylov subspace, which approach the extreme ones from inside."""
+    basis = np.random.default_rng(0).standard_normal((min(_LANCZOS_STEPS, len(symmetric)), len(symmetric)))
+    images = np.zeros_like(basis)
+    for step, vector in enumerate(basis):
+        # The random part keeps the subspace growing after it has become invariant.
+        vector[:] = 1e-10 * vector + images[step - 1]
+        for _ in range(2):
+            vector -= basis[:step] @ vector @ basis[:step]
+        vector /= np.linalg.norm(vector)
+        images[step] = symmetric @ vector
+    return np.linalg.eigvalsh(basis @ images.T)
+
+
+def _has_cholesky_factor(symmetric: Array) -> bool:
+    try:
+        np.linalg.cholesky(symmetric)
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def is_semidefinite(matrix: Array, sizes: Array) -> bool:
@@ -67,11 +111,7 @@ def is_semidefinite(matrix: Array, sizes: Array) -> bool:
         return False
     scale = 1 / np.sqrt(sizes[used])
     scaled = matrix[np.ix_(used, used)] * scale[:, None] * scale
-    try:
-        np.linalg.cholesky(scaled + 16 * rounding(len(scaled)) * np.eye(len(scaled)))
-    except np.linalg.LinAlgError:
-        return False
-    return True
+    return _has_cholesky_factor(scaled + 16 * rounding(len(scaled)) * np.eye(len(scaled)))
 
 
 def operator_norm(matrix: Array) -> float:
@@ -79,7 +119,7 @@ def operator_norm(matrix: Array) -> float:
     if matrix.shape[0] < matrix.shape[1]:
         matrix = matrix.T
     rows, columns = matrix.shape
-    if columns > LARGEST_DENSE_SIDE:
+    if columns > LARGEST_FACTORED_SIDE:
         by_sums = times(*(product_range(side, Interval.within(1.0)).largest for side in (matrix, matrix.T)))
         return float(root(min(by_sums, np.square(row_norms(matrix)).sum()) * (1 + rounding(rows))))
     return from_gram(matrix.T @ matrix, rows)
@@ -87,4 +127,17 @@ def operator_norm(matrix: Array) -> float:
 
 def from_gram(gram: Array, rows: int) -> float:
     """An upper bound on the largest singular value of a matrix with `rows` rows, from its rounded Gram matrix."""
-    return float(root(eigenvalue_range(gram).hi + rounding(rows) * np.trace(gram) + rows * len(gram) * TINY))
+    return float(root(largest_eigenvalue(gram) + _gram_error(gram, rows)))
+
+
+def least_square_stretch(matrix: Array) -> float:
+    """A lower bound on `‖matrix @ v‖² / ‖v‖²`."""
+    rows, columns = matrix.shape
+    if columns > min(rows, LARGEST_FACTORED_SIDE):
+        return 0.0
+    gram = matrix.T @ matrix
+    return max(0.0, -largest_eigenvalue(-gram) - _gram_error(gram, rows))
+
+
+def _gram_error(gram: Array, rows: int) -> float:
+    return float(rounding(rows) * np.trace(gram) + rows * len(gram) * TINY)
