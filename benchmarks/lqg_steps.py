@@ -33,7 +33,8 @@ class Steps(NamedTuple):
 
 
 def solve(problem: Lqg, steps: Steps, max_iter: int | None = None) -> Result:
-    options = Options(tolerance(problem), steps.method, steps.rho, steps.beta, max_iter, device="cpu")
+    # Saddle must not stop short of the accuracy; `iterations_needed` takes back the excess.
+    options = Options(tolerance(problem) / 10, steps.method, steps.rho, steps.beta, max_iter, device="cpu")
     plan = parsed(MODEL).plan(inputs(problem), options)
     if steps.inner > 1:
         # Saddle counts inner steps from the curvature on A's whole set, where so long a step is no contraction.

@@ -51,7 +51,7 @@ def cells(family: Family, row: Row, seeds: int) -> list[str]:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS, help="the rows to run (default: all)")
-    parser.add_argument("--seeds", type=int, default=5, help="timed problems for each row (default: 5)")
+    parser.add_argument("--seeds", type=int, default=3, help="timed problems for each row (default: 3)")
     options = parser.parse_args(arguments)
     if options.seeds < 1:
         parser.error("--seeds must be at least 1")
