@@ -41,7 +41,8 @@ class Judge:
 
     def __init__(self, first: Progress, tol: float) -> None:
         self.first, self.best, self.tol, self.idle = first, first, tol, 0
-        self.epsilon, self.huge = torch.finfo(first.x.dtype).eps, torch.finfo(first.x.dtype).max ** 0.3
+        self.epsilon = torch.finfo(first.x.dtype).eps
+        self.huge = extent(first.x) * min(torch.finfo(first.x.dtype).max ** 0.3, 1e24)
         self.least_slope, self.least_value = first.slope, first.value
 
     def verdict(self, now: Progress) -> str | None:
@@ -120,7 +121,7 @@ def run(
 ENDINGS = {
     "converged": ("stationary", "converged to a stationary point; the model is not known to be convex"),
     "diverged": ("diverged", "the iterates blew up: the objective may be unbounded, or a forced step too long"),
-    "stalled": ("limit", "rounding stops further progress; use a larger tolerance, or float64"),
+    "stalled": ("limit", "no step makes progress: rounding limits the accuracy, or a domain's edge blocks the way"),
     "iterations": ("limit", "reached the iteration limit"),
     "time": ("limit", "reached the time limit"),
     "interrupted": ("limit", "interrupted"),

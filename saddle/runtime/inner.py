@@ -2,13 +2,18 @@
 
 import math
 from collections import deque
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from saddle.runtime.bfgs import DENSE_UNKNOWNS
 from saddle.runtime.game import Game, extent, norm, square
+from saddle.runtime.proposal import Proposer
 
-MOST_INNER_STEPS = 3000
+MOST_INNER_STEPS = 500
+# A solve that takes more gradient steps than this is ill-conditioned enough for quasi-Newton steps to pay.
+PLAIN_STEPS = 40
 
 
 def ascend(game: Game, g: Tensor, y: Tensor, rho: float) -> Tensor:
@@ -16,56 +21,78 @@ def ascend(game: Game, g: Tensor, y: Tensor, rho: float) -> Tensor:
     return game.y.moved(y, game.dual(y).gradient() - g, rho)
 
 
-class Maximiser:
-    """Proximal gradient steps of Barzilai-Borwein length, under a nonmonotone descent test.
+class Cost(NamedTuple):
+    """`l(y) - <g, y>` at a point, how far rounding can move it, and the gradient of its smooth part."""
 
-    Each step yields a subgradient of the inner problem. Its norm, the slack, is at least γ times the distance to the
-    best response, however the point was found.
+    y: Tensor
+    value: float
+    noise: float
+    gradient: Tensor
+
+
+class Maximiser:
+    """Proximal gradient steps of Barzilai-Borwein length, with quasi-Newton jumps between them if those are slow.
+
+    Each gradient step yields a subgradient of the inner problem. Its norm, the slack, is at least γ times the distance
+    to the best response, however the point was found. What is learnt of l's curvature serves every later g.
     """
 
     def __init__(self, game: Game) -> None:
-        self.game = game
+        self.game, self.epsilon = game, torch.finfo(game.y.start.dtype).eps
         self.length = 0.0
+        self.proposer: Proposer | None = None
 
-    def _cost(self, g: Tensor, y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The value to minimise, the size of its parts, and the gradient of its smooth part."""
-        dual = self.game.dual(y)
-        l, coupling = dual.l() + self.game.y.penalty(y) if self.game.y.penalty else dual.l(), torch.dot(g, y)
-        return l - coupling, l.abs() + coupling.abs(), dual.gradient() - g
+    def cost(self, g: Tensor, y: Tensor) -> Cost:
+        dual, penalty = self.game.dual(y), self.game.y.penalty
+        gradient = dual.gradient() - g
+        l, coupling, slope = torch.stack([dual.l() + penalty(y) if penalty else dual.l(), g @ y, norm(gradient)]).tolist()
+        value = l - coupling if math.isfinite(l + coupling + slope) else math.inf
+        return Cost(y, value, 1e3 * self.epsilon * (abs(l) + abs(coupling)), gradient)
+
+    def jump(self, g: Tensor, here: Cost, proposer: Proposer) -> Cost:
+        target = proposer.target(here.y, here.gradient)
+        for tries in range(12):
+            ahead = self.cost(g, torch.lerp(here.y, target, 0.25**tries))
+            if ahead.value <= here.value + here.noise:
+                if norm(ahead.y - here.y) > 16 * self.epsilon * norm(here.y):
+                    proposer.learn(ahead.y - here.y, ahead.gradient - here.gradient)
+                return ahead
+        return here
 
     def solve(self, g: Tensor, y: Tensor, wanted: float) -> tuple[Tensor, float]:
         """A point, from `y`, whose slack is at most `wanted` if rounding allows, and that slack."""
-        side, epsilon = self.game.y, torch.finfo(y.dtype).eps
-        guess = side.moved(self.game.respond(g), g, 0.0) if self.game.respond and not side.penalty else y
-        cost, _, gradient = self._cost(g, guess)
-        if guess is not y and not torch.isfinite(cost):
-            cost, _, gradient = self._cost(g, guess := y)
-        y, recent = guess, deque([float(cost)], maxlen=10)
-        length = self.length or 0.01 * extent(y) / (float(norm(gradient) + norm(g) + side.pull) or 1.0)
-        best, least, best_at = y, math.inf, 0
-        for count in range(MOST_INNER_STEPS):
-            ahead = side.moved(y, gradient, length)
-            cost, size, ahead_gradient = self._cost(g, ahead)
-            move, change = ahead - y, ahead_gradient - gradient
-            subgradient = change - move / length if side.prox else ahead_gradient
-            measures = cost, size, move @ move, move @ change, change @ change, norm(subgradient), norm(ahead)
-            value, magnitude, moved, curved, changed, slack, reach = torch.stack(measures).tolist()
-            if not value <= max(recent) - 1e-4 * moved / length + 1e3 * epsilon * magnitude or not slack < math.inf:
-                length /= 4
-                if length < 1e-200 or (not math.isfinite(recent[0]) and count > 50):
-                    break
+        side, respond = self.game.y, self.game.respond
+        here = self.cost(g, side.moved(respond(g), g, 0.0)) if respond and not side.penalty else None
+        here = here if here and here.value < math.inf else self.cost(g, y)
+        recent = deque([here.value], maxlen=10)
+        length = self.length or 0.01 * extent(y) / (float(norm(here.gradient) + norm(g) + side.pull) or 1.0)
+        best, least, best_at = here.y, math.inf, 0
+        for count in range(MOST_INNER_STEPS if here.value < math.inf else 0):
+            if count == PLAIN_STEPS and not self.proposer:
+                unknown = y.new_zeros((len(y),) * (2 if len(y) <= DENSE_UNKNOWNS else 1))
+                self.proposer = Proposer(side, unknown, here.gradient)
+            if self.proposer:
+                here = self.jump(g, here, self.proposer)
+                recent = deque([here.value], maxlen=1)
+            ahead = self.cost(g, side.moved(here.y, here.gradient, length))
+            move, change = ahead.y - here.y, ahead.gradient - here.gradient
+            subgradient = change - move / length if side.prox else ahead.gradient
+            measures = move @ move, move @ change, change @ change, norm(subgradient), norm(ahead.y)
+            moved, curved, changed, slack, reach = torch.stack(measures).tolist()
+            if not ahead.value <= max(recent) - 1e-4 * moved / length + here.noise:
+                length = max(length / 4, 1e-300)
                 continue
             # A move is known only to the rounding of the point itself.
-            floor = epsilon * reach / length if side.prox else 0.0
-            if slack + floor < least:
-                best, least, best_at = ahead, slack + floor, count
-            y, gradient = ahead, ahead_gradient
-            recent.append(value)
+            slack += self.epsilon * reach / length if side.prox else 0.0
+            best_at = count if slack < least / 2 or ahead.value < min(recent) - here.noise else best_at
+            best, least = (ahead.y, slack) if slack < least else (best, least)
+            here = ahead
+            recent.append(here.value)
             if curved > 0 and changed > 0:
-                length = self.length = moved / curved if count % 2 else curved / changed
+                length = self.length = moved / curved if count % 2 and not self.proposer else curved / changed
             else:
-                length *= 10
-            at_rounding = moved <= square(8 * epsilon * reach) and count > best_at + 2
-            if least <= wanted or at_rounding or count > 2 * best_at + 100:
+                length = min(10 * length, 1e100)
+            at_rounding = moved <= square(8 * self.epsilon * reach) and count > best_at + 2
+            if least <= wanted or at_rounding or count > best_at + (10 if self.proposer else PLAIN_STEPS):
                 break
         return best, least

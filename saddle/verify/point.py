@@ -11,6 +11,7 @@ from torch import Tensor
 from saddle.analysis.players import Player
 from saddle.codegen.solver import Solver, generate_objective
 from saddle.execute import load
+from saddle.ir.bounds import Bounds
 from saddle.ir.expr import walk
 from saddle.ir.leaves import name_of
 from saddle.ir.problem import Comparison, Constraint
@@ -124,7 +125,7 @@ class _Written:
         game, sides = self.game, (self.game.x, self.game.y)
         value, outputs = self.objective(x, y)
         players = (self.structure.x, self.structure.y)
-        inside = [_off_zero(player, point).requires_grad_() for player, point in zip(players, (x, y), strict=True)]
+        inside = [_off_floor(player, point, self.structure.bounds).requires_grad_() for player, point in zip(players, (x, y), strict=True)]
         # The residual takes the penalties by their prox, so they are taken out of the gradient.
         penalties = [side.penalty(point) if side.penalty else 0.0 for side, point in zip(sides, inside, strict=True)]
         smooth = game.sign * self.objective(*inside)[0] - penalties[0] + penalties[1]
@@ -139,10 +140,7 @@ class _Written:
         } | {f"output {name}": output.numpy() for name, output in outputs.items()}
 
 
-def _off_zero(player: Player, flat: Tensor) -> Tensor:
-    """A copy in which an entropy's argument is positive, so that its slope is finite."""
-    flat = flat.clone()
-    for part in player.parts:
-        if part.entropy:
-            flat[player.layout.slices[part.variable]].clamp_(min=1e-300)
-    return flat
+def _off_floor(player: Player, flat: Tensor, bounds: Bounds) -> Tensor:
+    """A copy just above its lower bounds. On them, an entropy has no finite slope, and `abs` has the wrong one."""
+    floors = player.layout.pack({each: bounds.domains[each].entries.lo for each in player.variables})
+    return torch.maximum(flat, torch.from_numpy(np.nextafter(floors, math.inf) + 1e-290))
