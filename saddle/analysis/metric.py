@@ -19,8 +19,9 @@ from saddle.ir.norms import row_chunks
 from saddle.ir.values import Values
 from saddle.sets.simplex import Simplex
 
-# Up to this many unknowns the estimate is a full matrix, and beyond it a diagonal.
+# Beyond the first number of unknowns the estimate is a diagonal. Up to the second it is a matrix even if it is diagonal.
 DENSE_UNKNOWNS = 400
+_ALWAYS_DENSE = 16
 _ROWS_PER_UNKNOWN = 40
 _FEWEST_ROWS = 500
 
@@ -28,9 +29,10 @@ _FEWEST_ROWS = 500
 def estimate_hessian(structure: Structure, start: Values) -> Array:
     """A positive definite matrix, or a vector that holds a diagonal. All 0 if nothing is known."""
     layout, point = structure.x.layout, Linearisation(start)
-    estimate = np.zeros((layout.size,) * (2 if layout.size <= DENSE_UNKNOWNS else 1))
-    for share in _shares(structure, point, layout, estimate.ndim == 2):
-        estimate += share if share.ndim == estimate.ndim else np.diag(share)
+    shares = list(_shares(structure, point, layout, layout.size <= DENSE_UNKNOWNS))
+    estimate = sum((share for share in shares if share.ndim == 1), np.zeros(layout.size))
+    if layout.size <= _ALWAYS_DENSE or any(share.ndim == 2 for share in shares):
+        estimate = sum((share for share in shares if share.ndim == 2), np.diag(estimate))
     diagonal = np.abs(np.diagonal(estimate) if estimate.ndim == 2 else estimate)
     if not np.isfinite(estimate).all() or not diagonal.any():
         return np.zeros_like(estimate)

@@ -107,8 +107,11 @@ class Certifier:
             return found
         rho = self.options.rho or rule1.best_rho(groups)
         r = rule1.contraction(groups, rho)
-        steps = rule1.dual_steps(r) if self.method == "gdmax" else 1
-        return replace(found, rho=rho, dual_steps=steps, contraction=r**steps * (1 + 1e-12) if steps > 1 else r)
+        if self.method == "gda":
+            return replace(found, rho=rho, contraction=r)
+        # A forced ρ may not contract on the whole set. Then it is repeated as the flattest direction requires.
+        steps = rule1.dual_steps(r if r < 1 else abs(1 - rho * least_gamma(groups)))
+        return replace(found, rho=rho, dual_steps=steps, contraction=r**steps * (1 + 1e-12) if r < 1 else r)
 
     def _from_constants(self, level: Level, responses: Bounds, groups: list[DualCurvature]) -> Certificate:
         """Its `beta_min` is None if a constant is infinite."""

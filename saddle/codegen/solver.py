@@ -13,6 +13,7 @@ from saddle.atoms.gradients import gradients
 from saddle.atoms.rearrange import flatten
 from saddle.codegen.emitter import Emitter, Scope, reachable
 from saddle.codegen.library import library, names_used
+from saddle.codegen.threads import runs_best_alone
 from saddle.ir.arrays import Array
 from saddle.ir.expr import Expr
 from saddle.ir.jacobian import Layout
@@ -47,6 +48,8 @@ def generate(structure: Structure, method: str, start: dict[Expr, Array], metric
         fields.append("respond=respond")
     if metric is not None:
         fields.append(f"metric={writer.emitter.array('metric', metric)}")
+    if runs_best_alone(structure.smooth_functions):
+        fields.append("one_thread=True")
     if structure.problem.maximise:
         fields.append("sign=-1")
     body = [*writer.emitter.top, "", *functions, "", "return Game(", *_indented(f"{each}," for each in fields), ")"]

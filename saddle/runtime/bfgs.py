@@ -7,8 +7,6 @@ from torch import Tensor
 
 Operator = Callable[[Tensor], Tensor]
 
-# Up to this many unknowns a model is a full matrix, and beyond it remembers this many steps.
-DENSE_UNKNOWNS = 400
 MEMORY = 12
 
 

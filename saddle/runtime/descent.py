@@ -15,7 +15,7 @@ from saddle.runtime.proposal import Proposer
 MOST_TRIALS = 30
 ARMIJO = 1e-4
 # The inner problem is solved until its error is this share of the decrease that a step promises.
-INNER_SHARE = 1e-5
+INNER_SHARE = 1e-3
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Descent:
             assert self.game.respond
             y = self.game.respond(primal.g)
         else:
-            wanted = self.wanted_slack(decrease) or self.epsilon**0.5 * float(norm(primal.g))
+            wanted = self.wanted_slack(decrease) or 1e-4 * float(norm(primal.g))
             y, slack = self.maximiser.solve(primal.g, y, wanted)
         return Point(x, y, primal, slack, *value_and_size(self.game, primal, x, y))
 

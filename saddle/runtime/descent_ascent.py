@@ -12,7 +12,7 @@ from saddle.runtime.game import Game, Primal, Progress, Recertify, Steps, norm, 
 from saddle.runtime.inner import Maximiser, ascend
 
 LONGEST_BLOCK = 200
-DUAL_BLOCK = 64
+DUAL_BLOCK = 16
 
 
 def descend_ascend(game: Game, steps: Steps, recertify: Recertify | None, max_iter: int) -> Iterator[Progress]:
@@ -84,7 +84,8 @@ def dual_update(game: Game, steps: Steps, g: Tensor, start: Tensor) -> Tensor:
         if count % DUAL_BLOCK == 0:
             # A check of the inner problem: it is solved once the certified contraction is seen to have happened.
             slack = norm(game.dual(y).gradient() - game.dual(previous).gradient() - (y - previous) / steps.rho)
-            if not slack / steps.gamma > steps.contraction / (1 + steps.contraction) * norm(y - start):
+            wanted = steps.contraction if steps.contraction < 1 else 0.01
+            if not slack / steps.gamma > wanted / (1 + wanted) * norm(y - start):
                 break
     return y
 

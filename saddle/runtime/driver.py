@@ -83,10 +83,21 @@ def run(
     watch: Callable[[int, float], None] | None = None,
 ) -> Solution:
     """`watch` is told the iteration count and the share of the way to the tolerance, at each check."""
-    began = time.perf_counter()
-    game = game._replace(x=game.x.feasible(), y=game.y.feasible())
-    checks = method(game, steps, recertify, max_iter)
-    now = next(checks)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1 if game.one_thread else threads)
+    try:
+        # An exact best response replaces y's start, so that needs no projection.
+        game = game._replace(x=game.x.feasible(), y=game.y if steps.exact else game.y.feasible())
+        return conclude(game, *follow(method(game, steps, recertify, max_iter), tol, max_iter, time_limit, watch))
+    finally:
+        torch.set_num_threads(threads)
+
+
+def follow(
+    checks: Iterator[Progress], tol: float, max_iter: int, time_limit: float, watch: Callable[[int, float], None] | None
+) -> tuple[str, Progress, Any]:
+    """How the run ended, its best point, and its history."""
+    began, now = time.perf_counter(), next(checks)
     judge, rows = Judge(now, tol), [(0, time.perf_counter() - began, now.value, now.slope)]
     try:
         while not (ending := judge.verdict(now)):
@@ -94,28 +105,28 @@ def run(
                 ending = "iterations" if now.iterations >= max_iter else "time"
                 break
             if watch and judge.least_slope:
-                watch(
-                    now.iterations,
-                    (math.log(judge.least_slope) - math.log(judge.first.slope)) / math.log(min(tol, 0.5)),
-                )
+                watch(now.iterations, (math.log(judge.least_slope) - math.log(rows[0][3])) / math.log(min(tol, 0.5)))
             now = next(checks)
             rows.append((now.iterations, time.perf_counter() - began, now.value, now.slope))
     except StopIteration:
         ending = judge.at_a_standstill()
     except KeyboardInterrupt:
         ending = "interrupted"
+    columns = [("iteration", int), ("seconds", float), ("value", float), ("residual", float)]
+    return ending, judge.best, np.array(rows, columns)
+
+
+def conclude(game: Game, ending: str, best: Progress, history: Any) -> Solution:
     status, message = ENDINGS[ending]
-    if ending == "converged" and steps.convex:
+    if ending == "converged" and best.steps.convex:
         status, message = "optimal", "converged; the model is convex-concave, so this is the global solution"
-    best = judge.best
-    value, variables, outputs = best.primal.report(best.y)
-    arrays = [{name: part.cpu().numpy().copy() for name, part in named.items()} for named in (variables, outputs)]
-    history = np.array(rows, [("iteration", int), ("seconds", float), ("value", float), ("residual", float)])
+    value, *named = best.primal.report(best.y)
+    variables, outputs = ({name: part.cpu().numpy().copy() for name, part in table.items()} for table in named)
     # The methods leave the objective's constant terms out.
     with np.errstate(all="ignore"):
         history["value"] = float(value) + game.sign * (history["value"] - best.value)
-    numbers = float(value), residual(game, best), now.iterations
-    return Solution(status, message, *numbers, arrays[0], arrays[1], history, best.steps)
+    numbers = float(value), residual(game, best), int(history["iteration"][-1])
+    return Solution(status, message, *numbers, variables, outputs, history, best.steps)
 
 
 ENDINGS = {

@@ -73,6 +73,7 @@ class Game(NamedTuple):
     respond: Callable[[Tensor], Tensor] | None = None
     metric: Tensor | None = None
     sign: int = 1
+    one_thread: bool = False
 
 
 @dataclass

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from saddle.runtime.bfgs import DENSE_UNKNOWNS
 from saddle.runtime.game import Game, extent, norm, square
 from saddle.runtime.proposal import Proposer
 
 MOST_INNER_STEPS = 500
 # A solve that takes more gradient steps than this is ill-conditioned enough for quasi-Newton steps to pay.
-PLAIN_STEPS = 40
+PLAIN_STEPS = 60
+INNER_DENSE_UNKNOWNS = 64
+INNER_ADMM_ROUNDS = 8
 
 
 def ascend(game: Game, g: Tensor, y: Tensor, rho: float) -> Tensor:
@@ -45,7 +46,9 @@ class Maximiser:
     def cost(self, g: Tensor, y: Tensor) -> Cost:
         dual, penalty = self.game.dual(y), self.game.y.penalty
         gradient = dual.gradient() - g
-        l, coupling, slope = torch.stack([dual.l() + penalty(y) if penalty else dual.l(), g @ y, norm(gradient)]).tolist()
+        l, coupling, slope = torch.stack(
+            [dual.l() + penalty(y) if penalty else dual.l(), g @ y, norm(gradient)]
+        ).tolist()
         value = l - coupling if math.isfinite(l + coupling + slope) else math.inf
         return Cost(y, value, 1e3 * self.epsilon * (abs(l) + abs(coupling)), gradient)
 
@@ -62,15 +65,20 @@ class Maximiser:
     def solve(self, g: Tensor, y: Tensor, wanted: float) -> tuple[Tensor, float]:
         """A point, from `y`, whose slack is at most `wanted` if rounding allows, and that slack."""
         side, respond = self.game.y, self.game.respond
-        here = self.cost(g, side.moved(respond(g), g, 0.0)) if respond and not side.penalty else None
-        here = here if here and here.value < math.inf else self.cost(g, y)
+        wanted = max(wanted, 256 * self.epsilon * float(norm(g)))
+        starts = [side.moved(respond(g), g, 0.0), y] if respond and not side.penalty else [y]
+        here = self.cost(g, starts[0])
+        # Without a penalty, the gradient at a feasible point is itself a subgradient.
+        if not side.penalty and (slack := float(norm(here.gradient))) <= wanted:
+            return here.y, slack
+        here = min([here, *(self.cost(g, other) for other in starts[1:])], key=lambda cost: cost.value)
         recent = deque([here.value], maxlen=10)
         length = self.length or 0.01 * extent(y) / (float(norm(here.gradient) + norm(g) + side.pull) or 1.0)
         best, least, best_at = here.y, math.inf, 0
         for count in range(MOST_INNER_STEPS if here.value < math.inf else 0):
             if count == PLAIN_STEPS and not self.proposer:
-                unknown = y.new_zeros((len(y),) * (2 if len(y) <= DENSE_UNKNOWNS else 1))
-                self.proposer = Proposer(side, unknown, here.gradient)
+                unknown = y.new_zeros((len(y),) * (2 if len(y) <= INNER_DENSE_UNKNOWNS else 1))
+                self.proposer = Proposer(side, unknown, here.gradient, INNER_ADMM_ROUNDS)
             if self.proposer:
                 here = self.jump(g, here, self.proposer)
                 recent = deque([here.value], maxlen=1)

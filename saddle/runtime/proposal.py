@@ -14,8 +14,8 @@ ADMM_ACCURACY = 0.05
 
 
 class Proposer:
-    def __init__(self, side: Side, metric: Tensor, gradient: Tensor) -> None:
-        self.side, self.updates, self.penalty = side, 0, 0.3
+    def __init__(self, side: Side, metric: Tensor, gradient: Tensor, rounds: int = MOST_ADMM_ROUNDS) -> None:
+        self.side, self.rounds, self.updates, self.penalty = side, rounds, 0, 0.3
         if not metric.any():
             stiffness = float(norm(gradient) + side.pull) / extent(side.start) or 1.0
             metric = stiffness * (torch.ones_like(gradient).diag() if metric.ndim == 2 else torch.ones_like(gradient))
@@ -39,7 +39,7 @@ class Proposer:
         for where in self.side.rigid:
             metric[where] = metric[where].log().mean().exp()
         free, force, solve = torch.zeros_like(x), -gradient, None
-        for _ in range(MOST_ADMM_ROUNDS):
+        for _ in range(self.rounds):
             if not solve:
                 stiffness = self.penalty * metric
                 solve, softness = self.model.solver(stiffness), 1 / stiffness
