@@ -238,6 +238,8 @@ CASES = [
     Case("k @ U", lambda U: k @ U),
     # Indexing
     Case("u[-1]", lambda u: u[-1]),
+    Case("(s * log(M + u) - k)[1, ::2]", lambda s, M, u: (s * (M + u).log() - k)[1, ::2], True),
+    Case("trace(sqrt(S) * B)", lambda S: (S.sqrt() * B).trace(), True),
     Case("M[1]", lambda M: M[1]),
     Case("M[:, 1:]", lambda M: M[:, 1:]),
     Case("T[1, :, ::2]", lambda T: T[1, :, ::2]),

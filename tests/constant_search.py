@@ -167,7 +167,7 @@ class Search:
             state = point, measure.direction(matrix, space.basis, point), other, np.abs(matrix).max()
             return stepped(*state), *state
 
-        starts = [space.near(space.anchor, 1e-2), *(space.sample() for _ in range(4 * self.effort))]
+        starts = [space.middle, space.near(space.anchor, 1e-2), *(space.sample() for _ in range(4 * self.effort))]
         probes = [probe(point, others[i % len(others)]) for i, point in enumerate(starts)]
         # Long chords see the kinks and poles that short ones step over.
         chords = [quotient(a[1], b[1], a[3], max(a[4], b[4])) for a, b in pairwise(probes)]

@@ -17,6 +17,7 @@ import saddle
 from saddle.analysis import constants
 from saddle.analysis.curvature import Hessian
 from saddle.certify import rule1
+from saddle.errors import NotCertifiable
 from saddle.options import Options
 
 DATA = """
@@ -160,3 +161,28 @@ def test_a_large_matrix_variable_is_strongly_concave_through_its_data():
     model = saddle.parse("data A[n, d] var X[d, 30] var Y[d, 30] min X max Y <X, Y> - sumsq(A @ Y)")
     found, singular = model.check(A=A).constants, np.linalg.svdvals(A)
     assert (found.gamma, found.L_Y) == pytest.approx(2 * singular[[-1, 0]] ** 2, rel=1e-6)
+
+
+@pytest.mark.parametrize("term", ["log(x)[0]", "(2 * log(x) + 1)[[0]] / 2", "trace(log(reshape(x, [2, 2]))[:1, :1])"])
+def test_entries_that_are_left_out_of_a_logarithm_stay_free(term):
+    result = saddle.parse(f"var x[4] min x sumsq(x + 1) / 4 - sum({term})").solve()
+    assert result.status == "optimal"
+    assert result["x"] == pytest.approx([1, -1, -1, -1], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "term", ["sum(log(X), axis=1)[0]", "log(X)'[0, 0]", "(sqrt(X) @ [1, 2])[1]", "softmax(log(X), axis=0)[1, 1]"]
+)
+def test_unused_entries_do_not_silently_narrow_the_set(term):
+    model = f"var X[2, 2] min X sumsq(X + 1) - {term}"
+    with pytest.raises(NotCertifiable, match="not used"):
+        saddle.parse(model).check()
+    assert saddle.parse(f"{model} s.t. X >= 0").check().level != "none"
+
+
+@pytest.mark.parametrize(
+    "term", ["sumsq(diff(log(X)'))", "([1, 2] @ log(X) @ ones(2, 2))[0]", "<eye(2), log(X)> + X[0, 0]"]
+)
+def test_a_logarithm_that_is_used_whole_implies_its_domain(term):
+    plan = saddle.parse(f"var X[2, 2] min X sumsq(X + 1) - ({term})").plan({}, Options())
+    assert plan.structure.x.parts[0].set.limits.lo == 0

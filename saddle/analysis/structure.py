@@ -8,14 +8,16 @@ import numpy as np
 from saddle.analysis.curvature import Weighted, hazards
 from saddle.analysis.feasible import Entries, feasible_sets
 from saddle.analysis.players import Player, player
+from saddle.analysis.reach import used_entries
 from saddle.analysis.response import Response, responses
 from saddle.analysis.split import NotLinear, split
 from saddle.atoms.arithmetic import neg
 from saddle.atoms.elementwise import Elementwise
+from saddle.atoms.rearrange import Slice, Take
 from saddle.errors import NotCertifiable, SaddleError
 from saddle.ir.atom import Hazard
 from saddle.ir.bounds import Bounds, Domain
-from saddle.ir.expr import Expr
+from saddle.ir.expr import Expr, walk
 from saddle.ir.interval import NONNEGATIVE
 from saddle.ir.leaves import name_of
 from saddle.ir.problem import Problem
@@ -79,6 +81,7 @@ def find_structure(problem: Problem) -> Structure:
     y = player(problem.inner, parts.l, sets, problem.values)
     structure = _with_bounds(problem, x, parts.g, y)
     if structure.edges:
+        _refuse_unused_domains(structure)
         structure = _with_bounds(problem, _inside(x, structure), parts.g, _inside(y, structure))
     for node, hazard in structure.edges:
         if hazard.kink:
@@ -98,6 +101,23 @@ def _with_bounds(problem: Problem, x: Player, g: tuple[Expr, ...], y: Player) ->
             domains[part.variable] &= Domain(NONNEGATIVE)
     bounds = Bounds(problem.values, domains)
     return Structure(problem, x, g, y, bounds, hazards((x.smooth, *g, y.smooth), bounds))
+
+
+def _refuse_unused_domains(structure: Structure) -> None:
+    """The solver stays where every entry of a logarithm or root is defined, which is wrong if some are left out."""
+    problem = structure.problem
+    written = walk([problem.objective], constants=False)
+    if not any(isinstance(node.atom, Slice | Take) for node in written):
+        return
+    for node, hazard in structure.edges:
+        if isinstance(node.atom, Elementwise) and node.atom.needs_positive and node in written:
+            outside = structure.bounds.entries(hazard.edge).lo < 0
+            if np.any(outside & ~used_entries(node, problem.objective, problem.values)):
+                raise NotCertifiable(
+                    f"some entries of {problem.notation.quote(node)} are not used, and may be undefined",
+                    problem.place(node),
+                    "pick the entries first, as in `log(X[0])`",
+                )
 
 
 def _inside(player: Player, structure: Structure) -> Player:

@@ -172,6 +172,10 @@ def product_curvature(a: Expr, b: Expr, weight: Array | float, mass: float, boun
 class Power(Elementwise):
     exponent: float
 
+    @property
+    def needs_positive(self) -> bool:
+        return self.exponent % 1 != 0
+
     def simplify(self, *args: Expr) -> Expr | None:
         (base,) = args
         if self.exponent in (0, 1):
@@ -208,7 +212,7 @@ class Power(Elementwise):
 
     def hazards(self, node: Expr, bounds: Bounds) -> list[Hazard]:
         (base,) = node.args
-        if self.exponent % 1:
+        if self.needs_positive:
             lowest = bounds.entries(base).hull().lo
             return [Hazard(base)] if lowest < 0 or (lowest == 0 and self.exponent < 1) else []
         if self.exponent > 0 or np.all(bounds.entries(base).mignitude > 0):

@@ -1,7 +1,8 @@
 """What all elementwise atoms share: broadcasting, the chain rule and a SymPy form."""
 
 import math
-from functools import cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -54,6 +55,24 @@ class Elementwise(Atom):
     def evaluate(self, *arrays: Array) -> Array:
         return getattr(np, self.name)(*arrays)
 
+    @property
+    def needs_positive(self) -> bool:
+        """Whether the function is undefined below 0."""
+        return False
+
+    def selected(self, node: Expr, select: Callable[[Expr], Expr]) -> Expr | None:
+        """Otherwise `log(x)[0]` would keep every entry of x positive."""
+
+        @cache
+        def part_of(each: Expr) -> Expr:
+            if not each.shape:
+                return each
+            if _has_limited_domain(each):
+                return each.atom(*map(part_of, each.args))
+            return select(broadcast(each, node.shape))
+
+        return part_of(node) if node.shape and _has_limited_domain(node) else None
+
     def pullback(self, node: Expr, adjoint: Expr, position: int) -> Expr:
         from saddle.atoms.arithmetic import mul  # a product is itself elementwise
 
@@ -92,6 +111,14 @@ class Elementwise(Atom):
             shares.append(min(by_entry, times(steepest, bounds.lipschitz(arg))))
         separate = sum(len(arg.variables) for arg in node.args) == len(node.variables)
         return math.hypot(*shares) if separate else sum(shares)
+
+
+@lru_cache(maxsize=1024)
+def _has_limited_domain(node: Expr) -> bool:
+    """Whether the elementwise part at the top of `node` takes a logarithm or a root of something that varies."""
+    if not node.variables or not isinstance(node.atom, Elementwise):
+        return False
+    return node.atom.needs_positive or any(map(_has_limited_domain, node.args))
 
 
 def to_sympy(top: Expr, known: dict[Expr, sympy.Expr]) -> sympy.Expr:

@@ -172,6 +172,10 @@ class Slice(Rearrangement):
     def shape(self, *shapes: Shape) -> Shape:
         return np.broadcast_to(0, shapes[0])[self.index].shape
 
+    def simplify(self, *args: Expr) -> Expr | None:
+        (source,) = args
+        return source.atom.selected(source, self) if math.prod(self.shape(source.shape)) < source.size else None
+
     def evaluate(self, *arrays: Array) -> Array:
         return arrays[0][self.index]
 
@@ -211,6 +215,10 @@ class Take(Rearrangement):
 
     def shape(self, *shapes: Shape) -> Shape:
         return shapes[1]
+
+    def simplify(self, *args: Expr) -> Expr | None:
+        source, positions = args
+        return source.atom.selected(source, lambda part: self(part, positions))
 
     def repeats(self, node: Expr, bounds: Bounds) -> float:
         return float(np.bincount(bounds.values[node.args[1]].ravel()).max())

@@ -39,6 +39,7 @@ class Log(Elementwise):
     """Opaque to SymPy, whose own log would turn `exp(k * log(x))` into a power of any size."""
 
     name = "log"
+    needs_positive = True
 
     def simplify(self, *args: Expr) -> Expr | None:
         return _logarithm(args[0]) if args[0].variables or one_plus_exp(args[0]) else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -97,6 +98,10 @@ class Atom:
 
     def applied_matrix(self, node: Expr, vector: Expr) -> Expr | None:
         """The constant square matrix that `node` multiplies `vector` by, if that is all it does."""
+        return None
+
+    def selected(self, node: Expr, select: Callable[[Expr], Expr]) -> Expr | None:
+        """Some entries of `node`, computed alone, if the others might be undefined."""
         return None
 
     def logarithm(self, node: Expr) -> Expr | None:
