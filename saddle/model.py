@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from saddle.analysis.budget import patience
 from saddle.certify.certificate import Certificate
 from saddle.errors import Infeasible, SaddleError, Source, did_you_mean
 from saddle.options import Options
@@ -22,6 +23,7 @@ FilePath = str | PathLike[str]
 
 # A `param` given as an array of up to this many entries is written into a saved result, so `verify` has it.
 _MOST_SAVED_ENTRIES = 10_000
+_VERIFYING_PATIENCE = 5
 
 
 class Model:
@@ -56,7 +58,10 @@ class Model:
         same_text = check_model(self.source.text, saved)
         if not same_text.passed:
             return Verification([same_text])
-        return verify(self.plan(overrides | dict(inputs or {}) | keywords, options), saved, same_text)
+        # The result may come from a faster machine, where an analysis that is too slow here was not.
+        with patience(_VERIFYING_PATIENCE):
+            plan = self.plan(overrides | dict(inputs or {}) | keywords, options)
+        return verify(plan, saved, same_text)
 
     def plan(self, inputs: Mapping[str, Any], options: Options) -> Plan:
         clock = Clock()

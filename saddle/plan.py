@@ -4,7 +4,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -85,10 +84,7 @@ class Plan:
 
     def _recertify(self, x: Array, y: Array, slack: float, radius: float = 0.0) -> Certificate | None:
         with Clock().stage("analyse"):
-            regional = self.certifier.near(x, y, slack, radius)
-            if regional:
-                return replace(regional, note=self.certificate.note)
-            return self.certifier.checked(self.certificate.note) if self.certifier.can_check else None
+            return self.certifier.renew(x, y, slack, radius, self.certificate.note)
 
     def solve(self, watch: Watch | None = None, max_iter: int | None = None) -> Result:
         from saddle.execute import execute

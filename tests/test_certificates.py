@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import saddle
+from saddle.analysis import budget
 from saddle.bundled import MODELS
 from saddle.options import Options
 
@@ -155,6 +156,20 @@ def test_the_explanation_names_the_terms_behind_each_constant():
     assert "lies in [-1, 1]" in L.sources[0].rules[0]
     assert "holds" in explanation.inequality[-1]
     assert explanation.limiting_term.startswith("`50 * sin(x)` on line 3")
+
+
+def test_a_region_before_the_run_is_centred_on_a_feasible_point():
+    found = check("var x[2] = [10, 20]\nmin x -sum(log(x)) s.t. x in simplex")
+    assert found.region.x.sum() == pytest.approx(1)
+    assert found.constants.L >= 4
+
+
+def test_an_analysis_that_runs_out_of_time_drops_to_checked_steps(monkeypatch):
+    monkeypatch.setattr(budget, "SECONDS", 0.1)
+    terms = " + ".join(f"sigmoid(x - {i}) * sin(x / {i}) / (1 + x^2) / 100" for i in range(1, 200))
+    result = saddle.parse(f"min x max y x^2 + {terms} + x*y - y^2").solve()
+    assert (result.status, result.certificate.level) == ("stationary", "checked")
+    assert "takes too long" in result.certificate.note
 
 
 def test_check_does_not_import_torch():

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import sympy
 
+from saddle.analysis.budget import check_time
 from saddle.analysis.enclose import enclose
 from saddle.atoms.arithmetic import Add, mul
 from saddle.atoms.elementwise import Elementwise, to_sympy
@@ -117,6 +118,7 @@ class Radial(Composed):
 
 @lru_cache(maxsize=1024)
 def _derivative(formula: sympy.Expr) -> sympy.Expr:
+    check_time()
     return formula.diff(_ARGUMENT)
 
 
@@ -209,6 +211,7 @@ def _sum_of_squares(node: Expr) -> tuple[Sum, Expr] | None:
 
 
 def _as_function(node: Expr, source: Expr, argument: Expr) -> Expr:
+    check_time()
     links = walk([node], skip={source}, constants=False)
     constants = [arg for link in links for arg in link.args if not arg.variables and literal_value(arg) is None]
     operands = list(dict.fromkeys([source, *constants]))

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
+from saddle.analysis.budget import OutOfTime, check_time
 from saddle.analysis.compose import compose
 from saddle.atoms.gradients import adjoints
 from saddle.ir import norms
@@ -31,14 +33,20 @@ def nonlinear_nodes(weighted: Weighted) -> list[tuple[Expr, Expr]]:
 
 def hazards(functions: Iterable[Expr], bounds: Bounds) -> list[tuple[Expr, Hazard]]:
     """The nodes that are not smooth somewhere in the domains, innermost first."""
-    return [(node, hazard) for node, twin in _suspects(tuple(functions)) for hazard in twin.atom.hazards(twin, bounds)]
+    found = []
+    for node in _curved(tuple(functions)):
+        suspected = node.atom.hazards(node, bounds)
+        if suspected:
+            # Composed arguments have tighter ranges, which may clear the suspicion.
+            with suppress(OutOfTime):
+                suspected = node.atom.hazards(Expr(node.atom, tuple(map(compose, node.args))), bounds)
+        found += [(node, hazard) for hazard in suspected]
+    return found
 
 
 @lru_cache(maxsize=256)
-def _suspects(functions: tuple[Expr, ...]) -> list[tuple[Expr, Expr]]:
-    """Each nonlinear node, with a twin whose arguments are composed and so have tight ranges."""
-    nodes = [node for node in walk(functions, constants=False) if not node.atom.is_linear(node)]
-    return [(node, Expr(node.atom, tuple(map(compose, node.args)))) for node in nodes]
+def _curved(functions: tuple[Expr, ...]) -> list[Expr]:
+    return [node for node in walk(functions, constants=False) if not node.atom.is_linear(node)]
 
 
 class Hessian:
@@ -46,8 +54,10 @@ class Hessian:
 
     def __init__(self, weighted: Weighted, variables: Iterable[Expr], bounds: Bounds) -> None:
         self.layout, self.bounds = Layout(variables), bounds
-        nodes = nonlinear_nodes(weighted)
-        self.shares = [share for node, adjoint in nodes for share in node.atom.curvature(node, adjoint, bounds)]
+        self.shares: list[Curvature] = []
+        for node, adjoint in nonlinear_nodes(weighted):
+            check_time()
+            self.shares += node.atom.curvature(node, adjoint, bounds)
 
     def upper(self) -> float:
         """A bound on the largest eigenvalue."""
@@ -68,6 +78,7 @@ class Hessian:
     def _ceiling(self, sign: int) -> "_Ceiling":
         ceiling = _Ceiling(self.layout, np.zeros(self.layout.size), np.zeros(self.layout.size))
         for share in self.shares:
+            check_time()
             ceiling.add(share, share.weight.hi if sign > 0 else -share.weight.lo, self.bounds)
         return ceiling
 

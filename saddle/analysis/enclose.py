@@ -6,6 +6,7 @@ from functools import lru_cache, reduce
 
 import numpy as np
 
+from saddle.analysis.budget import check_time
 from saddle.atoms.arithmetic import Add, Mul, Power
 from saddle.atoms.elementwise import Elementwise
 from saddle.ir.arrays import Array
@@ -26,6 +27,7 @@ Box = tuple[tuple[float, float], ...]
 @lru_cache(maxsize=1024)
 def enclose(forms: tuple[Expr, ...], slots: tuple[Expr, ...], box: Box) -> Interval:
     """Bounds a function of the scalars `slots`, given in several equal `forms`. The first slot is its argument."""
+    check_time()
     function = _Function(forms, slots)
     (lo, hi), rest = box[0], box[1:]
     pieces = []

@@ -4,9 +4,11 @@ It is a Gauss-Newton matrix from a sample of rows. No guarantee rests on it: a p
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
+from saddle.analysis.budget import OutOfTime, budget, check_time
 from saddle.analysis.compose import Composed
 from saddle.analysis.curvature import nonlinear_nodes
 from saddle.analysis.structure import Structure
@@ -19,7 +21,7 @@ from saddle.ir.norms import row_chunks
 from saddle.ir.values import Values
 from saddle.sets.simplex import Simplex
 
-# Beyond the first number of unknowns the estimate is a diagonal. Up to the second it is a matrix even if it is diagonal.
+# Up to the first number of unknowns the estimate may be a full matrix, and up to the second it always is.
 DENSE_UNKNOWNS = 400
 _ALWAYS_DENSE = 16
 _ROWS_PER_UNKNOWN = 40
@@ -29,10 +31,12 @@ _FEWEST_ROWS = 500
 def estimate_hessian(structure: Structure, start: Values) -> Array:
     """A positive definite matrix, or a vector that holds a diagonal. All 0 if nothing is known."""
     layout, point = structure.x.layout, Linearisation(start)
-    shares = list(_shares(structure, point, layout, layout.size <= DENSE_UNKNOWNS))
-    estimate = sum((share for share in shares if share.ndim == 1), np.zeros(layout.size))
-    if layout.size <= _ALWAYS_DENSE or any(share.ndim == 2 for share in shares):
-        estimate = sum((share for share in shares if share.ndim == 2), np.diag(estimate))
+    estimate = np.zeros((layout.size,) * (2 if layout.size <= _ALWAYS_DENSE else 1))
+    with budget(structure.problem, share=0.3), suppress(OutOfTime):
+        for share in _shares(structure, point, layout, layout.size <= DENSE_UNKNOWNS):
+            check_time()
+            estimate = np.diag(estimate) if share.ndim > estimate.ndim else estimate
+            estimate += np.diag(share) if share.ndim < estimate.ndim else share
     diagonal = np.abs(np.diagonal(estimate) if estimate.ndim == 2 else estimate)
     if not np.isfinite(estimate).all() or not diagonal.any():
         return np.zeros_like(estimate)

@@ -16,7 +16,7 @@ from saddle.atoms.symbolic import expanded_terms, from_sympy
 from saddle.ir.expr import Expr, substitute, walk
 from saddle.ir.leaves import ONE, ZERO, Variable, literal_value
 
-_MOST_EXPANDED_TERMS = 5000
+MOST_EXPANDED_TERMS = 5000
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class Split:
 
 
 class NotLinear(Exception):
-    def __init__(self, node: Expr) -> None:
-        self.node = node
+    def __init__(self, node: Expr, too_large: bool = False) -> None:
+        self.node, self.too_large = node, too_large
 
 
 def terms_of(scalar: Expr) -> tuple[Term, ...]:
@@ -145,7 +145,9 @@ class _Separator:
             symbols |= fresh
             forms[operand] = sympy.Add(*fresh)
         formula = to_sympy(top, forms)
-        if expanded_terms(formula) > _MOST_EXPANDED_TERMS:
+        if expanded_terms(formula) > MOST_EXPANDED_TERMS:
+            if self.is_mixed(top):
+                raise NotLinear(top, too_large=True)
             return [(top, 2)]
         # What is free of y keeps the form that it was written in, which is usually the more accurate one.
         at_zero = {node: broadcast(add_all([p for p, d in self.parts(node) if not d]), node.shape) for node in operands}

@@ -9,6 +9,7 @@ from saddle.errors import SaddleError
 from saddle.ir.arrays import Array
 from saddle.ir.expr import Expr
 from saddle.ir.leaves import ONE
+from saddle.ir.values import Values
 from saddle.sets.box import Box
 from saddle.sets.simplex import Simplex
 
@@ -35,6 +36,12 @@ def starting_point(structure: Structure, convex: bool, seed: int) -> dict[Expr, 
                 raise SaddleError(message, problem.place(node), "start inside its domain, as in `var x = 1`")
             point |= move
     return point
+
+
+def is_feasible(part: Part, start: Values, structure: Structure) -> bool:
+    """Whether the start is known to need no projection."""
+    at_reference = part.entropy is not None and part.variable not in structure.problem.starts
+    return isinstance(part.set, Box) or at_reference or np.array_equal(start[part.variable], part.set.member())
 
 
 def _clipped(part: Part, start: Array | None, structure: Structure) -> Array:

@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from saddle.analysis.budget import budget
 from saddle.analysis.curvature import Weighted, hazards
 from saddle.analysis.feasible import Entries, feasible_sets
 from saddle.analysis.players import Player, player
 from saddle.analysis.reach import used_entries
 from saddle.analysis.response import Response, responses
-from saddle.analysis.split import NotLinear, split
+from saddle.analysis.split import MOST_EXPANDED_TERMS, NotLinear, split
 from saddle.atoms.arithmetic import neg
 from saddle.atoms.elementwise import Elementwise
 from saddle.atoms.rearrange import Slice, Take
@@ -72,8 +73,9 @@ def find_structure(problem: Problem) -> Structure:
         parts = split(neg(problem.objective) if problem.maximise else problem.objective, problem.inner)
     except NotLinear as error:
         names = sorted(error.node.variables & {name_of(variable) for variable in problem.inner})
+        fault = f"has over {MOST_EXPANDED_TERMS} terms, too many to prove it" if error.too_large else "is not"
         raise NotCertifiable(
-            f"{problem.notation.quote(error.node)} couples the players, but is not linear in `{names[0]}`",
+            f"{problem.notation.quote(error.node)} couples the players, but {fault} linear in `{names[0]}`",
             problem.place(error.node),
             f"a term that involves both players must expand to the form `<g({name_of(problem.outer[0])}), {names[0]}>`",
         ) from None
@@ -100,7 +102,8 @@ def _with_bounds(problem: Problem, x: Player, g: tuple[Expr, ...], y: Player) ->
         if part.entropy:
             domains[part.variable] &= Domain(NONNEGATIVE)
     bounds = Bounds(problem.values, domains)
-    return Structure(problem, x, g, y, bounds, hazards((x.smooth, *g, y.smooth), bounds))
+    with budget(problem, share=0.3):
+        return Structure(problem, x, g, y, bounds, hazards((x.smooth, *g, y.smooth), bounds))
 
 
 def _refuse_unused_domains(structure: Structure) -> None:

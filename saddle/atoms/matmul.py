@@ -19,8 +19,8 @@ from saddle.ir.jacobian import Block, Jacobian, Linearisation
 from saddle.ir.leaves import ONE, ZERO
 from saddle.ir.text import Text, call
 
-# From this many entries a matrix-vector product is worth splitting between threads.
-_SPLIT_ENTRIES = 200_000
+# From this many entries a matrix-vector product has a kernel of its own.
+_LARGE_ENTRIES = 200_000
 
 
 class MatMul(Atom):
@@ -57,8 +57,8 @@ class MatMul(Atom):
 
     def emit(self, node: Expr, *args: Text) -> str:
         a, b = node.args
-        if node.ndim == 1 and max(a.size, b.size) >= _SPLIT_ENTRIES:
-            return call("matvec" if b.ndim == 1 else "vecmat", *args)
+        if node.ndim == 1 and max(a.size, b.size) >= _LARGE_ENTRIES:
+            return call("large_product", *args)
         return self.describe(node, *args)
 
     def describe(self, node: Expr, *args: Text) -> str:

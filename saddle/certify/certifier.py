@@ -1,13 +1,16 @@
 """Chooses the dual update and the steps, at the strongest level that holds."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from saddle.analysis import constants
+from saddle.analysis.budget import OutOfTime, budget
 from saddle.analysis.constants import DualCurvature
-from saddle.analysis.start import starting_point
+from saddle.analysis.start import is_feasible, starting_point
 from saddle.analysis.structure import Structure
 from saddle.atoms.gradients import gradients
 from saddle.certify import regions, rule1
@@ -18,7 +21,11 @@ from saddle.certify.rule1 import least_gamma
 from saddle.errors import NotCertifiable
 from saddle.ir.arrays import Array
 from saddle.ir.bounds import Bounds
+from saddle.ir.expr import Expr
+from saddle.ir.values import Values
 from saddle.options import Options
+
+_VECTORISE = "write long sums with arrays"
 
 
 class Certifier:
@@ -35,31 +42,79 @@ class Certifier:
         self.method = "gda" if alternates or (options.method == "auto" and not self.exact) else "gdmax"
         self.accelerated = options.method == "auto" and not forced
 
-        self.groups = constants.dual_curvatures(structure, structure.bounds)
-        self.dual_is_global = all(group.gamma > 0 and (self.exact or group.upper < math.inf) for group in self.groups)
-        if not self.dual_is_global and not constants.is_convex_player(structure.y, structure):
+        try:
+            with budget(structure.problem):
+                self.groups = constants.dual_curvatures(structure, structure.bounds)
+                self.dual_is_global = all(g.gamma > 0 and (self.exact or g.upper < math.inf) for g in self.groups)
+                if not self.dual_is_global:
+                    self._check_dual()
+        except OutOfTime:
+            message = f"the terms in {structure.inner_names} are too many to prove strong concavity in time"
+            raise NotCertifiable(message, structure.problem.span, _VECTORISE) from None
+        self.responses, self.convex = structure.bounds, False
+
+    def _check_dual(self) -> None:
+        structure = self.structure
+        if not constants.is_convex_player(structure.y, structure):
             raise refuse_dual(structure, concave=False)
-        self.responses = constants.over_best_responses(structure, structure.bounds, least_gamma(self.groups))
-        self.convex = constants.is_convex_in_x(structure, self.responses)
-        self.start = starting_point(structure, self.convex, options.seed)
-        self.at_start = structure.problem.values.at(self.start)
+        y = structure.y.layout.pack(starting_point(structure, True, self.options.seed))
+        if not regions.dual_radius(structure, y)[0]:
+            raise refuse_dual(structure, concave=True)
+
+    @cached_property
+    def start(self) -> dict[Expr, Array]:
+        return starting_point(self.structure, self.convex, self.options.seed)
+
+    @cached_property
+    def at_start(self) -> Values:
+        return self.structure.problem.values.at(self.start)
 
     def certify(self) -> Certificate:
-        """The certificate before the run."""
+        """The certificate before the run. This also settles `convex`, which the start depends on."""
+        try:
+            with budget(self.structure.problem):
+                found = self._strongest()
+        except OutOfTime:
+            note = f"bounding the constants takes too long; {_VECTORISE}"
+            return self._without_constants(note) if self.options.beta else self.checked(note)
+        with budget(self.structure.problem, share=0.3), suppress(OutOfTime):
+            found = self._with_comparisons(found)
+        return found
+
+    def _strongest(self) -> Certificate:
         structure = self.structure
+        self.responses = constants.over_best_responses(structure, structure.bounds, least_gamma(self.groups))
+        self.convex = constants.is_convex_in_x(structure, self.responses)
         if self.dual_is_global and not structure.edges:
             found = self._from_constants("proved", self.responses, self.groups)
             if found.beta_min is not None or found.level == "none":
-                return self._with_comparisons(found)
-        x, y = structure.x.layout.pack(self.start), structure.y.layout.pack(self.start)
-        if not self.dual_is_global and not regions.dual_radius(structure, y)[0]:
-            raise refuse_dual(structure, concave=True)
+                return found
         note = why_not_global(structure, self.responses, self.dual_is_global)
         if self.options.beta or (self.options.rho and not self.dual_is_global):
-            return self._forced(self._dual_steps("none", self._groups_near(y)), f"the steps are fixed, but {note}")
-        # A region for y must hold best responses, and only the run finds those.
-        regional = self.near(x, y) if self.dual_is_global else self._bare("regional")
-        return replace(regional, note=note) if regional else self.checked(note)
+            return self._without_constants(note)
+        # A region for y must hold best responses, and only the run finds those, as it does a projected start.
+        unplaced = replace(self._bare("regional"), note=note)
+        if not self.dual_is_global:
+            return unplaced
+        known = {part.variable: is_feasible(part, self.at_start, structure) for part in structure.x.parts}
+        centre = {
+            p.variable: self.start[p.variable] if known[p.variable] else p.set.member() for p in structure.x.parts
+        }
+        regional = self.near(structure.x.layout.pack(centre), structure.y.layout.pack(self.start))
+        return replace(regional, note=note) if regional else self.checked(note) if all(known.values()) else unplaced
+
+    def _without_constants(self, note: str) -> Certificate:
+        x, y = (player.layout.pack(self.start) for player in (self.structure.x, self.structure.y))
+        radius = 0.0 if self.dual_is_global else regions.dual_radius(self.structure, y)[0]
+        groups = self.evidence(Region(x, math.inf, y, radius))[1] if radius else self.groups
+        return self._forced(self._dual_steps("none", groups), f"the steps are fixed, but {note}")
+
+    def renew(self, x: Array, y: Array, slack: float, radius: float, note: str | None) -> Certificate | None:
+        """The certificate for a run that has left its region. Regions that are slow to certify are given up."""
+        with budget(self.structure.problem, share=0.2), suppress(OutOfTime):
+            if regional := self.near(x, y, slack, radius):
+                return replace(regional, note=note)
+        return self.checked(note) if self.can_check else None
 
     @property
     def can_check(self) -> bool:
@@ -89,10 +144,6 @@ class Certifier:
 
     def dual_bounds(self, region: Region | None) -> Bounds:
         return self.structure.bounds if self.dual_is_global or not region else regions.bounds_on(self.structure, region)
-
-    def _groups_near(self, y: Array) -> list[DualCurvature]:
-        radius = math.inf if self.dual_is_global else regions.dual_radius(self.structure, y)[0]
-        return self.evidence(Region(self.structure.x.layout.pack(self.start), math.inf, y, radius))[1]
 
     def _bare(self, level: Level) -> Certificate:
         return Certificate(level, self.method, self.convex, exact_dual=self.exact)
@@ -149,7 +200,7 @@ class Certifier:
             ratio = constant / self.options.tolerance
             found = replace(found, rate=constant, iteration_bound=finite(max(np.ceil(ratio * ratio), 1.0)))
         G, gamma, L_Y = found.constants.G, found.constants.gamma, found.constants.L_Y
-        if G is None or not gamma or not L_Y:
+        if found.region or G is None or not gamma or not L_Y:
             return found
         paper = constants.paper_constants(self.structure, self.responses)
         return replace(found, published=rule1.published(paper, G, gamma, L_Y, self.options.rho))

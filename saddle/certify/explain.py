@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
+from saddle.analysis.budget import OutOfTime, budget
 from saddle.analysis.compose import Composed, compose
 from saddle.analysis.curvature import Hessian, nonlinear_nodes
 from saddle.analysis.players import Player
@@ -47,6 +49,13 @@ class Explanation:
 
 
 def explain(certifier: Certifier, certificate: Certificate) -> Explanation:
+    """If tracing every term takes too long, only the inequality is explained."""
+    with budget(certifier.structure.problem), suppress(OutOfTime):
+        return _traced(certifier, certificate)
+    return Explanation([], list(_inequality(certificate, bool(certifier.structure.g))), None)
+
+
+def _traced(certifier: Certifier, certificate: Certificate) -> Explanation:
     structure, known, tracer = certifier.structure, certificate.constants, _Tracer(certifier, certificate)
     L = _leading([*tracer.own_terms(structure.x, upper=True), *tracer.couplings()])
     G = _leading(tracer.slope(g) for g in structure.g if g.variables)

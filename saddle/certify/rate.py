@@ -7,6 +7,7 @@ import numpy as np
 from saddle.analysis.compose import compose
 from saddle.analysis.players import Part
 from saddle.analysis.response import gradient_of
+from saddle.analysis.start import is_feasible
 from saddle.analysis.structure import Structure
 from saddle.atoms.arithmetic import add, add_all, sub
 from saddle.atoms.reductions import inner
@@ -17,7 +18,6 @@ from saddle.ir.bounds import Bounds, Domain
 from saddle.ir.expr import Expr
 from saddle.ir.interval import ZERO, Interval
 from saddle.ir.values import Values
-from saddle.sets.box import Box
 
 
 def rate(structure: Structure, start: Values, certificate: Certificate) -> float | None:
@@ -27,7 +27,7 @@ def rate(structure: Structure, start: Values, certificate: Certificate) -> float
     """
     x, y, known = structure.x, structure.y, certificate.constants
     assert certificate.beta and certificate.beta_min is not None
-    if not all(_is_feasible(part, start, structure) for part in y.parts):
+    if not all(is_feasible(part, start, structure) for part in y.parts):
         return None
     # What depends on y₀ alone is the same in both bounds, so it is left out.
     cost = add_all([x.smooth, x.penalty, *map(inner, structure.g, y.variables)])
@@ -37,7 +37,7 @@ def rate(structure: Structure, start: Values, certificate: Certificate) -> float
         return None
     slopes = gradient_of(add(y.smooth, add_all([part.penalty for part in y.parts if part.entropy])), y.variables)
     pulls = list(map(sub, structure.g, slopes))
-    if all(_is_feasible(part, start, structure) for part in x.parts):
+    if all(is_feasible(part, start, structure) for part in x.parts):
         # An entry that a zero reference pins has no slope.
         sizes = [np.nan_to_num(np.abs(start[each]), posinf=math.inf).ravel() for each in pulls]
         first = float(start[cost])
@@ -53,15 +53,9 @@ def rate(structure: Structure, start: Values, certificate: Certificate) -> float
     return finite(rule1.rate(certificate.beta, certificate.beta_min, known.G or 0.0, gamma, r, fall, error))
 
 
-def _is_feasible(part: Part, start: Values, structure: Structure) -> bool:
-    """Whether the start is known to need no projection."""
-    at_reference = part.entropy is not None and part.variable not in structure.problem.starts
-    return isinstance(part.set, Box) or at_reference or np.array_equal(start[part.variable], part.set.member())
-
-
 def _around(part: Part, start: Values, structure: Structure) -> Domain:
     """Holds the projected start, which is no further from a member of the set than the start is."""
-    if _is_feasible(part, start, structure):
+    if is_feasible(part, start, structure):
         return Domain(Interval.point(start[part.variable]))
     member = part.set.member()
     ball = Domain.ball(member, euclidean(np.abs(start[part.variable] - member), member.shape))

@@ -31,6 +31,10 @@ class Values:
         self._constants[node] = array
         return node
 
+    def entries(self) -> int:
+        """How many numbers the named constants hold."""
+        return sum(array.size for node, array in self._constants.items() if not node.args)
+
     def __getitem__(self, root: Expr) -> Array:
         if root not in self._memo(root):
             for node in walk([root], skip=ChainMap(self._constants, self._varying)):

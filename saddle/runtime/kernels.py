@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -37,35 +38,13 @@ def scatter(addends: Tensor, positions: Tensor, shape: tuple[int, ...]) -> Tenso
     return flat.index_add_(0, positions.reshape(-1), addends.reshape(-1)).reshape(shape)
 
 
-def row_blocks(matrix: Tensor) -> tuple[Tensor, Tensor]:
-    """Equal blocks of rows, one for each thread, and the rows left over.
-
-    On a CPU torch hardly uses a second thread for a matrix-vector product, but it does share out a batch of them.
-    """
-    count = min(torch.get_num_threads(), len(matrix))
-    whole = len(matrix) // count * count
-    return matrix[:whole].view(count, -1, matrix.shape[1]), matrix[whole:]
-
-
-def matvec(matrix: Tensor, vector: Tensor) -> Tensor:
-    if not matrix.is_cpu:
-        return matrix @ vector
-    if matrix.stride(0) < matrix.stride(1):
-        return vecmat(vector, matrix.mT)
-    blocks, rest = row_blocks(matrix)
-    product = torch.bmm(vector.expand(len(blocks), 1, -1), blocks.mT).reshape(-1)
-    return torch.cat([product, rest @ vector]) if len(rest) else product
-
-
-def vecmat(vector: Tensor, matrix: Tensor) -> Tensor:
-    if not matrix.is_cpu:
-        return vector @ matrix
-    if matrix.stride(0) < matrix.stride(1):
-        return matvec(matrix.mT, vector)
-    blocks, rest = row_blocks(matrix)
-    whole, vector = len(matrix) - len(rest), vector.contiguous()
-    product = torch.bmm(vector[:whole].view(len(blocks), 1, -1), blocks).sum(dim=(0, 1))
-    return product + vector[whole:] @ rest if len(rest) else product
+def large_product(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b` for a large matrix and a vector. On a CPU, NumPy's BLAS is two to four times as fast as torch's."""
+    if not a.is_cpu or a.requires_grad or b.requires_grad:
+        return a @ b
+    with np.errstate(all="ignore"):
+        left, right = ((each.contiguous() if each.ndim == 1 else each).numpy() for each in (a, b))
+        return torch.from_numpy(left @ right)
 
 
 def symmetric_part(matrix: Tensor) -> Tensor:

@@ -25,8 +25,8 @@ def stored_region(stored: Stored) -> Region | None:
 def check_certificate(plan: Plan, stored: Stored) -> Iterator[Check]:
     claimed, region = stored.summary["certificate"], stored_region(stored)
     level, derived = claimed["level"], plan.certificate
-    # A run can lose its regions, but never gain a level.
-    follows = level == derived.level or (level, derived.level) == ("checked", "regional")
+    # A run can lose its regions or its time for analysis, but never gain a level.
+    follows = level in (derived.level, "none") or (level == "checked" and derived.level != "none")
     yield Check(
         "level",
         follows,

@@ -125,7 +125,10 @@ class _Written:
         game, sides = self.game, (self.game.x, self.game.y)
         value, outputs = self.objective(x, y)
         players = (self.structure.x, self.structure.y)
-        inside = [_off_floor(player, point, self.structure.bounds).requires_grad_() for player, point in zip(players, (x, y), strict=True)]
+        inside = [
+            _off_floor(player, point, self.structure.bounds).requires_grad_()
+            for player, point in zip(players, (x, y), strict=True)
+        ]
         # The residual takes the penalties by their prox, so they are taken out of the gradient.
         penalties = [side.penalty(point) if side.penalty else 0.0 for side, point in zip(sides, inside, strict=True)]
         smooth = game.sign * self.objective(*inside)[0] - penalties[0] + penalties[1]
