@@ -41,8 +41,9 @@ class DenseBFGS:
         predicted = float(move @ image)
         if not predicted > 0:
             return
-        # BFGS soon corrects a model that is too flat, but only slowly one that is too stiff.
-        scale = curvature / predicted if first else min(max(curvature / predicted, 0.5), 1.0)
+        # One direction's error says a little about the others', unless the first step shows the whole scale to be off.
+        ratio = curvature / predicted
+        scale = ratio if first and not 0.1 < ratio < 10 else min(max(ratio, 0.1), 4.0) ** 0.4
         self.matrix.addr_(image, image, beta=scale, alpha=-scale / predicted).addr_(change, change, alpha=1 / curvature)
 
 
