@@ -18,10 +18,12 @@ from random_models import random_model
 
 import saddle
 from saddle.atoms import rearrange
+from saddle.codegen.steps import step_fields
 from saddle.errors import SaddleError
 from saddle.ir import bounds, jacobian, norms
 from saddle.options import Options
-from saddle.runtime.game import value_and_size
+from saddle.runtime.descent_ascent import take_steps
+from saddle.runtime.game import Steps, value_and_size
 
 SLOWEST_ANALYSIS = 4.0
 STEPS = 6
@@ -86,13 +88,8 @@ def wrong_split(search):
 
 
 def certified_step(game, certificate, x, y):
-    """One step of `gda` or `gdmax`."""
-    x = game.x.moved(x, game.primal(x).gradient(y), 1 / certificate.beta)
-    g = game.primal(x).g
-    if certificate.exact_dual:
-        return x, game.respond(g)
-    for _ in range(certificate.dual_steps):
-        y = game.y.moved(y, game.dual(y).gradient() - g, certificate.rho)
+    """One step of `gda` or `gdmax`, by the runtime's own code."""
+    (x, y, _), _ = take_steps(game, Steps(**step_fields(certificate)), x, y, game.primal(x).gradient(y), 1)
     return x, y
 
 

@@ -53,7 +53,11 @@ class MatMul(Atom):
         return len(node.varying) == 1
 
     def evaluate(self, *arrays: Array) -> Array:
-        return np.matmul(*arrays)
+        a, b = arrays
+        # Most runs start at 0, where a pass over the data is not needed.
+        if a.size >= _LARGE_ENTRIES and b.ndim == 1 and not b.any():
+            return np.zeros(a.shape[:-1])
+        return a @ b
 
     def emit(self, node: Expr, *args: Text) -> str:
         a, b = node.args

@@ -64,7 +64,9 @@ class Block:
         if self.matrix is None:
             out[np.arange(len(out)), picks] += scale[:, 0]
         elif self.copies == 1:
-            out += scale * self.matrix[picks]
+            rows = self.matrix[picks]
+            rows *= scale
+            out += rows
         else:
             columns = np.arange(self.matrix.shape[1]) * self.copies + (picks % self.copies)[:, None]
             out[np.arange(len(out))[:, None], columns] += scale * self.matrix[picks // self.copies]
