@@ -40,8 +40,10 @@ class Options:
     def tolerance(self) -> float:
         return self.tol or (1e-6 if self.dtype == "float64" else 1e-4)
 
-    def iteration_limit(self, accelerated: bool) -> int:
-        return self.max_iter if self.max_iter is not None else 10_000 if accelerated else 1_000_000
+    def iteration_limit(self, accelerated: bool, dual_steps: int) -> int:
+        if self.max_iter is not None:
+            return self.max_iter
+        return 10_000 if accelerated else max(3_000_000 // dual_steps, 1000)
 
 
 def _checked(name: str, value: Any) -> Any:

@@ -64,11 +64,11 @@ class Plan:
             self.certifier = Certifier(self.structure, options)
             self.certificate = self.certifier.certify()
         self.accelerated = self.certifier.accelerated
-        self.max_iter = options.iteration_limit(self.accelerated)
+        self.max_iter = options.iteration_limit(self.accelerated, self.certificate.dual_steps)
 
     def _solver(self, certificate: Certificate) -> Solver:
-        start = self.certifier.start
         with self.clock.stage("analyse"):
+            start = self.certifier.start
             metric = estimate_hessian(self.structure, self.certifier.at_start) if self.accelerated else None
         with self.clock.stage("compile"):
             tested = self.accelerated or certificate.level == "checked"
@@ -86,12 +86,11 @@ class Plan:
         with Clock().stage("analyse"):
             return self.certifier.renew(x, y, slack, radius, self.certificate.note)
 
-    def solve(self, watch: Watch | None = None, max_iter: int | None = None) -> Result:
+    def solve(self, watch: Watch | None = None) -> Result:
         from saddle.execute import execute
 
         solver, began = self.solver, time.perf_counter()
-        limit = self.max_iter if max_iter is None else max_iter
-        fields = execute(solver, self.certificate, self._recertify, self.options, limit, watch)
+        fields = execute(solver, self.certificate, self._recertify, self.options, self.max_iter, watch)
         seconds = self.clock | {"solve": time.perf_counter() - began}
         return Result(**fields, method=fields["certificate"].method, accelerated=self.accelerated, seconds=seconds)
 

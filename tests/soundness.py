@@ -115,6 +115,8 @@ def rising_potential(search):
         error, doubt = np.linalg.norm(y - best), slack / gamma + 1e-13 * np.linalg.norm(best)
         potential = value if exact else value + gamma * error**2 / (2 * r)
         noise = 1e-10 * (size + abs(potential)) + slack * doubt + (0 if exact else gamma * doubt * (error + doubt) / r)
+        # Where r is all but 0, the error's share of V is left out, though it still tilts the gradient.
+        noise += exact * (certificate.constants.G or 0.0) * error * np.linalg.norm(x)
         if before and not potential <= before[0] + before[1] + noise:
             yield f"the potential is {potential:.12g} after step {count}, above the promised {before[0]:.12g}"
             return

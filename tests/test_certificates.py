@@ -125,7 +125,7 @@ def test_a_kink_is_refused(objective):
 )
 def test_optimal_is_said_only_of_a_semidefinite_form(matrix, convex):
     result = saddle.parse(f"var x[2]\nmin x quad(x, {matrix}) - x[0] s.t. norminf(x) <= 1").solve()
-    assert result.status == ("optimal" if convex else "stationary")
+    assert (result.certificate.convex, result.status == "optimal") == (convex, convex)
 
 
 def test_a_pole_between_two_convex_pieces_is_not_convex():

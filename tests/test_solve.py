@@ -137,6 +137,10 @@ def test_every_method_follows_the_scale(method, K):
         ("min x max y 1e12 + (x - 3)^2 + x*y - y^2", 2.4),
         ("min x max y (1e6*x - 1)^2 + 1e6*x*y - y^2", 0.8e-6),
         ("min x max y (1e-6*x - 1)^2 + 1e-6*x*y - y^2", 0.8e6),
+        ("min x, z softplus(x - 3) + softplus(3 - x) + (z - 1e7)^2", 3),
+        ("min x, z (x - 0.3)^4 + (x - 0.3)^2 + (z - 1e9)^2 s.t. 0 <= x <= 1", 0.3),
+        ("var z = 100\nmin x, z max y exp(z) - 2*z + (x - 5)^2 + x*y - y^2", 4),
+        ("min x, z 1e13 * (x - z - 1)^2 + (x + z - 2)^2", 1.5),
         ("var x = 2.4\nmin x max y (x - 3)^2 + x*y - y^2", 2.4),
         ("var p[2]\nmin x max p <[1e4 + x, 1e4 + 2 - x], p> - 1e-6 * kl(p, 1/2) s.t. p in simplex", 1),
     ],
@@ -145,6 +149,39 @@ def test_bad_scaling_does_not_end_a_run_early(text, x):
     result = saddle.parse(text).solve()
     assert result.status == "optimal"
     assert result["x"] == pytest.approx(x, rel=1e-5)
+
+
+@pytest.mark.parametrize("method", ["gda", "gdmax"])
+def test_a_large_variable_does_not_excuse_a_small_one(method):
+    result = saddle.parse("min x, z max y (x - 1e6)^2 + 0.01 * (z - 3)^2 + z*y - 25*y^2").solve(method=method)
+    assert (result.status, result["z"]) == ("optimal", pytest.approx(1.5, abs=1e-5))
+
+
+def test_a_large_intercept_changes_nothing_else(table):
+    text = ROBUST.format("kl(p, 1/n)", "").replace("softplus(-b * (A @ w + c))", "(A @ w + c - b - shift)^2")
+    plain, shifted = (saddle.parse("param shift = 0" + text).solve(**table, shift=shift) for shift in (0, 1e7))
+    assert (shifted.status, shifted.value) == ("optimal", pytest.approx(plain.value, abs=1e-7))
+
+
+def test_rare_columns_on_a_tiny_scale_are_fitted():
+    random = np.random.default_rng(0)
+    A = np.column_stack([random.standard_normal((20_000, 3)), 1e-6 * np.eye(20_000, 4, k=-77)])
+    b = random.standard_normal(20_000)
+    result = saddle.parse("data A[n, d]\ndata b[n]\nvar w[d]\nmin w mean((A @ w - b)^2)").solve(A=A, b=b)
+    np.testing.assert_allclose(result["w"], np.linalg.lstsq(A, b)[0], rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "gda"}, {"method": "gdmax"}, {"rho": 0.1}])
+def test_the_start_moves_to_where_a_best_response_exists(options):
+    result = saddle.parse("min x max y (x - 2)^2 - x*y + log(y)").solve(**options)
+    assert (result.status, result["x"]) == ("optimal", pytest.approx(1 + 1.5**0.5, abs=1e-5))
+
+
+def test_no_step_jumps_a_pole():
+    result = saddle.parse("var x = -2\nmin x 1 / (x^2 - 1) + (x - 1)^2").solve()
+    x = float(result["x"])
+    assert (result.status, x < -1) == ("stationary", True)
+    assert x / (x * x - 1) ** 2 == pytest.approx(x - 1)
 
 
 def test_a_slow_run_is_not_called_converged():

@@ -43,6 +43,15 @@ def test_arrays_from_python_are_passed_again(tmp_path, table, K):
     assert "`b` changed" in failures(model.verify(tmp_path / "r.npz", A=table["A"], b=-table["b"]))["data"]
 
 
+def test_a_result_is_tied_to_the_numbers_that_were_solved(tmp_path):
+    model, v = saddle.parse("data v[n]\nmin x sumsq(x - v)"), np.arange(20_000.0)
+    result = model.solve(v=v)
+    v *= 2
+    result.save(tmp_path / "r.npz")
+    assert "data" in failures(model.verify(tmp_path / "r.npz", v=v))
+    assert failures(model.verify(tmp_path / "r.npz", v=v / 2)) == {}
+
+
 @pytest.fixture
 def saved(cli):
     Path("v.csv").write_text("1\n2\n4\n")
@@ -79,6 +88,9 @@ def test_the_command_remembers_overrides_and_notices_changes(cli, saved):
         ("certificate.level", lambda _: "regional", "level"),
         ("certificate.constants.L", lambda L: L * 0.99, "constants"),
         ("certificate.constants.gamma", lambda gamma: gamma * 1.01, "constants"),
+        ("certificate.beta", lambda _: None, "step rule"),
+        ("certificate.contraction", lambda r: r / 2, "constants"),
+        ("gap", lambda _: 0.0, "gap"),
         ("certificate.constants", lambda _: {}, "contents"),
     ],
 )

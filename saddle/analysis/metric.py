@@ -24,6 +24,8 @@ from saddle.sets.simplex import Simplex
 # Up to the first number of unknowns the estimate may be a full matrix, and up to the second it always is.
 DENSE_UNKNOWNS = 400
 _ALWAYS_DENSE = 16
+_DENSE_IF_UNSCALED = 1200
+_RARE = 8
 _ROWS_PER_UNKNOWN = 40
 _FEWEST_ROWS = 500
 
@@ -31,16 +33,15 @@ _FEWEST_ROWS = 500
 def estimate_hessian(structure: Structure, start: Values) -> Array:
     """A positive definite matrix, or a vector that holds a diagonal. All 0 if nothing is known."""
     layout, point = structure.x.layout, Linearisation(start)
-    estimate = np.zeros((layout.size,) * (2 if layout.size <= _ALWAYS_DENSE else 1))
-    with budget(structure.problem, share=0.3), suppress(OutOfTime):
-        for share in _shares(structure, point, layout, layout.size <= DENSE_UNKNOWNS):
-            check_time()
-            estimate = np.diag(estimate) if share.ndim > estimate.ndim else estimate
-            estimate += np.diag(share) if share.ndim < estimate.ndim else share
+    with budget(structure.problem, share=0.3):
+        estimate = _summed(structure, point, layout.size <= DENSE_UNKNOWNS)
+        # A diagonal cannot undo what correlated columns on very different scales do.
+        if DENSE_UNKNOWNS < layout.size <= _DENSE_IF_UNSCALED and estimate.max() > 1e5 * estimate.min() > 0:
+            estimate = _summed(structure, point, dense=True)
     diagonal = np.abs(np.diagonal(estimate) if estimate.ndim == 2 else estimate)
     if not np.isfinite(estimate).all() or not diagonal.any():
         return np.zeros_like(estimate)
-    known = diagonal > 1e-30 * diagonal.max()
+    known = diagonal > 0
     diagonal = np.where(known, diagonal, np.median(diagonal[known]))
     if estimate.ndim == 1:
         return diagonal
@@ -50,6 +51,17 @@ def estimate_hessian(structure: Structure, start: Values) -> Array:
     # Along a direction that is flat to rounding, a huge step would only amplify noise.
     factor = vectors / scale[:, None] * np.sqrt(np.where(sizes > 1e-13 * sizes.max(), sizes, 1.0))
     return factor @ factor.T
+
+
+def _summed(structure: Structure, point: Linearisation, dense: bool) -> Array:
+    layout = structure.x.layout
+    estimate = np.zeros((layout.size,) * (2 if layout.size <= _ALWAYS_DENSE else 1))
+    with suppress(OutOfTime):
+        for share in _shares(structure, point, layout, dense):
+            check_time()
+            estimate = np.diag(estimate) if share.ndim > estimate.ndim else estimate
+            estimate += np.diag(share) if share.ndim < estimate.ndim else share
+    return estimate
 
 
 def _shares(structure: Structure, point: Linearisation, layout: Layout, dense: bool) -> Iterator[Array]:
@@ -75,22 +87,35 @@ def _shares(structure: Structure, point: Linearisation, layout: Layout, dense: b
 
 def _squares(jacobian: Jacobian, weight: Array, layout: Layout, dense: bool, centred: bool = False) -> Array:
     """About `J' diag(weight) J`, or its diagonal. If `centred`, the weighted mean row is taken out of J first."""
-    weight, wanted = weight.ravel(), max(_ROWS_PER_UNKNOWN * layout.size, _FEWEST_ROWS)
+    weight, wanted = weight.ravel(), max(_ROWS_PER_UNKNOWN * min(layout.size, DENSE_UNKNOWNS), _FEWEST_ROWS)
     if not dense or (jacobian.selection and not centred):
-        diagonal = np.zeros(layout.size)
-        for block in jacobian.blocks:
-            diagonal[layout.slices[block.variable]] += _column_squares(block, weight)
-        return diagonal
+        return _diagonal(jacobian, weight, layout)
+    sample, sampled = jacobian, weight
     if jacobian.size > wanted:
         # One row from each stretch, at an irregular place so that periodic data cannot alias.
         stride, places = jacobian.size / wanted, np.arange(wanted)
         rows = ((places + places**2 * 0.6180339887 % 1) * stride).astype(int)
-        jacobian, weight = jacobian.take(rows), weight[rows] * stride
-    matrix = jacobian.dense(layout)
+        sample, sampled = jacobian.take(rows), weight[rows] * stride
+    matrix = sample.dense(layout)
+    # A sample can miss a column that is rarely nonzero.
+    rare = np.flatnonzero(np.count_nonzero(matrix[:: len(matrix) // 256 + 1], axis=0) < _RARE)
+    involved = any(
+        layout.slices[each].start <= i < layout.slices[each].stop for each in jacobian.variables for i in rare
+    )
     if centred:
-        matrix -= weight @ matrix / weight.sum()
-    matrix *= np.sqrt(weight)[:, None]
-    return matrix.T @ matrix
+        matrix -= sampled @ matrix / sampled.sum()
+    matrix *= np.sqrt(sampled)[:, None]
+    gram = matrix.T @ matrix
+    if involved and sample is not jacobian:
+        gram[rare, rare] = np.maximum(gram[rare, rare], _diagonal(jacobian, weight, layout)[rare])
+    return gram
+
+
+def _diagonal(jacobian: Jacobian, weight: Array, layout: Layout) -> Array:
+    diagonal = np.zeros(layout.size)
+    for block in jacobian.blocks:
+        diagonal[layout.slices[block.variable]] += _column_squares(block, weight)
+    return diagonal
 
 
 def _column_squares(block: Block, weight: Array) -> Array:

@@ -1,9 +1,13 @@
 """Starting points. The solver projects them on the sets."""
 
+import math
+
 import numpy as np
 
 from saddle.analysis.players import Part
+from saddle.analysis.response import gradient_of
 from saddle.analysis.structure import Structure
+from saddle.atoms.arithmetic import add, sub
 from saddle.atoms.gradients import gradients
 from saddle.errors import SaddleError
 from saddle.ir.arrays import Array
@@ -38,6 +42,25 @@ def starting_point(structure: Structure, convex: bool, seed: int) -> dict[Expr, 
     return point
 
 
+def with_a_best_response(structure: Structure, point: dict[Expr, Array]) -> dict[Expr, Array]:
+    """Moves x's default start to where y's start is nearer its best response.
+
+    Unless l is strongly convex everywhere, there may be none at 0: `x * y - exp(y)` has one only for x > 0.
+    """
+    free = [part for part in structure.x.parts if part.variable not in structure.problem.starts]
+    y = structure.y
+    pulls = list(map(sub, structure.g, gradient_of(add(y.smooth, y.penalty), y.variables)))
+
+    def pull(move: dict[Expr, Array]) -> float:
+        values = structure.problem.values.at(point | move)
+        usable = all(_is_smooth_at(node, point | move, structure) for node, _ in structure.edges)
+        found = math.hypot(*(np.linalg.norm(values[each]) for each in pulls))
+        return found * (1.01 if move else 1) if usable and math.isfinite(found) else math.inf
+
+    moves = [{part.variable: _nudged(part, point[part.variable], size) for part in free} for size in _NUDGES]
+    return point | min([{}, *moves], key=pull)
+
+
 def is_feasible(part: Part, start: Values, structure: Structure) -> bool:
     """Whether the start is known to need no projection."""
     at_reference = part.entropy is not None and part.variable not in structure.problem.starts
@@ -56,16 +79,14 @@ def _clipped(part: Part, start: Array | None, structure: Structure) -> Array:
 
 
 def _nudged(part: Part, start: Array, size: float) -> Array:
-    """A move of `size` that stays off the far side of a box."""
-    if isinstance(part.set, Box):
-        limits = part.set.limits
-        if part.set.is_everything and start.ndim == 2 and len(start) == len(start.T):
-            return start + size * (np.eye(len(start)) + 0.1)
-        return np.clip(start + size, (start + limits.lo) / 2, (start + limits.hi) / 2)
+    """A move of about `size` that stays off the far side of a box. A matrix moves to full rank."""
     if part.set.domain().symmetric:
         spectrum = part.set.domain().spectrum
         return np.clip(size, spectrum.lo, spectrum.hi / 2) * np.eye(len(start))
-    return start if isinstance(part.set, Simplex) else start + size * 0.1
+    moved = start + size * (np.eye(len(start), start.shape[-1]) + 0.01 if start.ndim == 2 else 1.0)
+    if isinstance(part.set, Box):
+        return np.clip(moved, (start + part.set.limits.lo) / 2, (start + part.set.limits.hi) / 2)
+    return start if isinstance(part.set, Simplex) else moved
 
 
 def _is_smooth_at(node: Expr, point: dict[Expr, Array], structure: Structure) -> bool:

@@ -29,12 +29,13 @@ class Published:
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """Euclidean balls about a point of each player, as flat vectors."""
+    """Euclidean balls about a point of each player, as flat vectors. `near_pole` if the domain may be in pieces."""
 
     x: Array
     x_radius: float
     y: Array
     y_radius: float = math.inf
+    near_pole: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import numpy as np
 from saddle.analysis import constants
 from saddle.analysis.budget import OutOfTime, budget
 from saddle.analysis.constants import DualCurvature
-from saddle.analysis.start import is_feasible, starting_point
+from saddle.analysis.start import is_feasible, starting_point, with_a_best_response
 from saddle.analysis.structure import Structure
 from saddle.atoms.gradients import gradients
 from saddle.certify import regions, rule1
@@ -63,7 +63,8 @@ class Certifier:
 
     @cached_property
     def start(self) -> dict[Expr, Array]:
-        return starting_point(self.structure, self.convex, self.options.seed)
+        point = starting_point(self.structure, self.convex, self.options.seed)
+        return point if self.dual_is_global else with_a_best_response(self.structure, point)
 
     @cached_property
     def at_start(self) -> Values:
@@ -90,21 +91,29 @@ class Certifier:
             if found.beta_min is not None or found.level == "none":
                 return found
         note = why_not_global(structure, self.responses, self.dual_is_global)
-        if self.options.beta or (self.options.rho and not self.dual_is_global):
+        if self.options.beta:
             return self._without_constants(note)
         # A region for y must hold best responses, and only the run finds those, as it does a projected start.
         unplaced = replace(self._bare("regional"), note=note)
         if not self.dual_is_global:
             return unplaced
-        known = {part.variable: is_feasible(part, self.at_start, structure) for part in structure.x.parts}
-        centre = {
-            p.variable: self.start[p.variable] if known[p.variable] else p.set.member() for p in structure.x.parts
-        }
-        regional = self.near(structure.x.layout.pack(centre), structure.y.layout.pack(self.start))
-        return replace(regional, note=note) if regional else self.checked(note) if all(known.values()) else unplaced
+        if regional := self.near(*self._centres()):
+            return replace(regional, note=note)
+        placed = all(is_feasible(part, self.at_start, structure) for part in structure.x.parts)
+        return self.checked(note) if placed else unplaced
+
+    def _centres(self) -> tuple[Array, Array]:
+        """The start, except that a variable of x that may need projecting is at some member of its set."""
+        x, y = self.structure.x, self.structure.y
+        moved = {p.variable: p.set.member() for p in x.parts if not is_feasible(p, self.at_start, self.structure)}
+        return x.layout.pack(self.start | moved), y.layout.pack(self.start)
+
+    def illustration(self) -> Certificate | None:
+        """What a region about the start would certify, were y's start the best response."""
+        return self.near(*self._centres())
 
     def _without_constants(self, note: str) -> Certificate:
-        x, y = (player.layout.pack(self.start) for player in (self.structure.x, self.structure.y))
+        x, y = self._centres()
         radius = 0.0 if self.dual_is_global else regions.dual_radius(self.structure, y)[0]
         groups = self.evidence(Region(x, math.inf, y, radius))[1] if radius else self.groups
         return self._forced(self._dual_steps("none", groups), f"the steps are fixed, but {note}")
@@ -128,7 +137,9 @@ class Certifier:
 
     def near(self, x: Array, y: Array, slack: float = 0.0, radius: float = 0.0) -> Certificate | None:
         """A regional certificate about (x, y), where `slack` bounds the inner problem's residual."""
-        found = regions.candidates(self.structure, x, y, radius, None if self.dual_is_global else slack)
+        found = regions.candidates(
+            self.structure, x, y, radius, None if self.dual_is_global else slack, self.options.rho
+        )
         return next((each for each in map(self.on, found) if each.beta_min is not None), None)
 
     def on(self, region: Region) -> Certificate:
@@ -174,8 +185,9 @@ class Certifier:
         found = replace(found, beta_min=least, constants=replace(found.constants, L=finite(L), G=finite(G)))
         if forced.rho and r >= 1:
             safe = finite(2 * rule1.beta_min(L, G, gamma, rule1.contraction(groups, rule1.best_rho(groups))))
-            limit = 2 / max(group.upper for group in groups)
-            return self._forced(replace(found, beta=safe), f"ρ = {forced.rho:g} is outside (0, 2/L_Y = {limit:g})")
+            stiffest = max(group.upper for group in groups)
+            fault = f"is not below 2/L_Y = {2 / stiffest:g}" if forced.rho * stiffest > 1 else "is too small to move y"
+            return self._forced(replace(found, beta=safe), f"ρ = {forced.rho:g} {fault}")
         if least is None:
             return found
         if forced.beta and forced.beta <= least:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from saddle.ir.leaves import name_of
 
 _MOST_TERMS = 8
 _MOST_RULES = 6
+_ILLUSTRATION = "These numbers are for a region about the start. The run certifies its own, about best responses."
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,14 @@ class Explanation:
     constants: list[Derivation]
     inequality: list[str]
     limiting_term: str | None
+    caveat: str | None = None
 
 
 def explain(certifier: Certifier, certificate: Certificate) -> Explanation:
     """If tracing every term takes too long, only the inequality is explained."""
     with budget(certifier.structure.problem), suppress(OutOfTime):
+        if certificate.level == "regional" and not certificate.region and (example := certifier.illustration()):
+            return replace(_traced(certifier, example), caveat=_ILLUSTRATION)
         return _traced(certifier, certificate)
     return Explanation([], list(_inequality(certificate, bool(certifier.structure.g))), None)
 

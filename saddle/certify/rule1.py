@@ -11,7 +11,7 @@ from saddle.ir.arrays import EPSILON, times
 INNER_CONTRACTION = 0.01
 # Below this r, a run begins with a dual step, as it does when the best response is exact.
 NEARLY_EXACT = 1e-9
-_MOST_DUAL_STEPS = 10**9
+_MOST_DUAL_STEPS = 10_000
 
 
 def least_gamma(groups: Sequence[DualCurvature]) -> float:

@@ -40,7 +40,7 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
 
     stopping = _Parser(add_help=False)
     add = stopping.add_argument
-    add("--max-iter", type=float, metavar="N", help="iteration limit (default 10,000 for auto, else 1,000,000)")
+    add("--max-iter", type=float, metavar="N", help="iteration limit (default 10,000 for auto, else 3,000,000)")
     add("--dtype", choices=CHOICES["dtype"], help="default float64")
 
     parser = _Parser(prog="saddle", description="Solves min-max problems with certified step sizes.")

@@ -52,6 +52,8 @@ def solve(arguments: Namespace) -> int:
         result = model.run(inputs, options, prepare)
     if arguments.output and result.variables:
         result.save(arguments.output)
+    elif arguments.output:
+        print(f"{arguments.output} was not written, as there is no point to save", file=sys.stderr)
     if arguments.json:
         print(json.dumps(result.to_dict()))
     else:

@@ -96,6 +96,8 @@ def _certificate_rows(certificate: Certificate, accelerated: bool, has_dual: boo
 
 
 def show_explanation(explanation: Explanation) -> None:
+    if explanation.caveat:
+        print(explanation.caveat, end="\n\n")
     for constant in explanation.constants:
         rows = [
             (f"line {source.line}", "\n  ".join([f"{source.term}  gives {source.bound:.6g}", *source.rules]))

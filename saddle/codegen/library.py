@@ -9,7 +9,7 @@ from importlib.resources import files
 # In an order in which each module uses only those before it.
 _MODULES = (
     "kernels", "rank_one", "projections", "entropic", "riccati", "game", "bfgs", "proposal", "inner", "descent",
-    "descent_ascent", "driver", "plain", "script",
+    "descent_ascent", "stopping", "driver", "plain", "script",
 )  # fmt: skip
 
 

@@ -22,6 +22,8 @@ def step_fields(certificate: Certificate) -> dict[str, Any]:
         "contraction": r,
         "dual_steps": certificate.dual_steps,
     }
+    if certificate.region and certificate.region.near_pole:
+        fields["confined"] = True
     if certificate.level != "none" and certificate.beta and certificate.beta_min is not None:
         fields["share"] = THETA / rule1.rate_constant(certificate.beta, certificate.beta_min, G, gamma or 1.0, r)
     return {name: float(value) if isinstance(value, float) else value for name, value in fields.items()}

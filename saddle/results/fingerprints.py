@@ -9,6 +9,8 @@ import numpy as np
 
 from saddle.ir.arrays import Array
 
+_SAMPLE = 4096
+
 
 def of_text(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
@@ -19,6 +21,11 @@ def of_array(array: Array) -> str:
     digest = hashlib.sha256(repr(array.shape).encode())
     digest.update(np.ascontiguousarray(array, dtype="<f8").data)
     return digest.hexdigest()
+
+
+def of_sample(array: Array) -> str:
+    """A hash of at most a few thousand entries, which is cheap enough to take at every solve."""
+    return of_array(array.flat[:: array.size // _SAMPLE | 1])
 
 
 def of_result(summary: Mapping[str, Any], arrays: Mapping[str, Array]) -> str:

@@ -15,7 +15,7 @@ from saddle.results.files import check_writable
 from saddle.runtime.plain import plain
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Origin:
     """What was solved. `overrides` are the inputs that can be given again: a path, or the text of a value."""
 
@@ -24,6 +24,15 @@ class Origin:
     inputs: dict[str, Array]
     overrides: dict[str, str | Path]
     files: list[Path]
+    samples: dict[str, str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.samples = {name: fingerprints.of_sample(array) for name, array in self.inputs.items()}
+
+    def _hash(self, name: str) -> str:
+        """The inputs are the caller's own arrays. Of one that has changed since the solve, only the sample is known."""
+        unchanged = fingerprints.of_sample(self.inputs[name]) == self.samples[name]
+        return fingerprints.of_array(self.inputs[name]) if unchanged else self.samples[name]
 
     def to_dict(self, folder: Path) -> dict[str, Any]:
         """Paths are relative to the result's `folder`, so that the two can move together."""
@@ -35,7 +44,7 @@ class Origin:
             "data": {name: Path(os.path.relpath(path, folder)).as_posix() for name, path in paths.items()},
             "hashes": {
                 "model": fingerprints.of_text(self.text),
-                "inputs": {name: fingerprints.of_array(array) for name, array in self.inputs.items()},
+                "inputs": {name: self._hash(name) for name in self.inputs},
             },
         }
 

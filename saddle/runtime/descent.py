@@ -8,11 +8,12 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from saddle.runtime.game import Game, Primal, Progress, Recertify, Steps, extent, norm, square, value_and_size
+from saddle.runtime.game import Game, Primal, Progress, Recertify, Steps, extent, norm, relative, square, value_and_size
 from saddle.runtime.inner import Maximiser, ascend
 from saddle.runtime.proposal import Proposer
 
 MOST_TRIALS = 30
+FAILURES_BEFORE_RESTART = 3
 ARMIJO = 1e-4
 # The inner problem is solved until its error is this share of the decrease that a step promises.
 INNER_SHARE = 1e-3
@@ -59,11 +60,15 @@ class Descent:
         return math.sqrt(INNER_SHARE * decrease * self.steps.gamma * min(self.steps.contraction, 1.0))
 
     def steps_at(self, point: Point) -> Steps | None:
-        """The steps that hold at a point: those of a new region if it lies outside the present one."""
+        """The steps that hold at a point: those of a new region, unless it lies well inside the present one."""
         steps = self.steps
-        if steps.level != "regional" or (steps.region and steps.excess(point.x, point.y) <= 0):
+        if steps.level != "regional" or (steps.region and steps.excess(point.x, point.y, share=0.5) <= 0):
             return steps
-        return self.recertify(point.x, point.y, point.slack, 0.0) if self.recertify else None
+        inside = steps.region is not None and steps.excess(point.x, point.y) <= 0
+        if steps.confined and steps.region and not inside:
+            return None
+        renewed = self.recertify(point.x, point.y, point.slack, 0.0) if self.recertify else None
+        return renewed or (steps if inside else None)
 
     def penalty(self, x: Tensor) -> float:
         return float(self.game.x.penalty(x)) if self.game.x.penalty else 0.0
@@ -147,7 +152,7 @@ def descend(
     game: Game, steps: Steps, recertify: Recertify | None, max_iter: int, accelerate: bool = True
 ) -> Iterator[Progress]:
     descent = Descent(game, steps, recertify)
-    point, iterations, stride, softness = descent.point, 0, 0.0, 0.0
+    point, iterations, stride, softness, failures = descent.point, 0, 0.0, math.inf, 0
     proposer = Proposer(game.x, game.metric, point.gradient) if accelerate and game.metric is not None else None
     # Without convexity a long step may land in another valley, so steps lengthen only as they succeed.
     reach = math.inf if steps.convex else extent(point.x) / 2
@@ -160,19 +165,21 @@ def descend(
                 point = descent.point = polished
                 continue
         stationarity = math.hypot(game.x.stationarity(point.x, point.gradient), point.slack)
-        length = float(norm(target - point.x))
-        distance = length if proposer else stationarity * softness if softness else math.inf if stationarity else 0.0
+        distance = relative(target - point.x, point.x) if proposer else stationarity and stationarity * softness
         yield Progress(
             iterations, point.x, point.y, point.primal, point.gradient, descent.steps,
             point.value, point.size, stationarity, distance, stride,
         )  # fmt: skip
+        length = float(norm(target - point.x))
         fast = length > 0 and descent.search(target, slope, min(reach / length, 1.0))
         if not fast and not descent.safe_step():
             return
         move, change = descent.point.x - point.x, descent.point.gradient - point.gradient
-        point, iterations, stride = descent.point, iterations + 1, float(norm(move))
-        reach = max(reach, 3 * stride)
+        point, iterations, stride = descent.point, iterations + 1, relative(move, point.x)
+        reach, failures = max(reach, 3 * float(norm(move))), 0 if fast else failures + 1
         if not proposer:
             softness = stride / (float(norm(change)) or math.inf) or 1 / descent.tested_beta
-        elif stride > 16 * descent.epsilon * float(norm(point.x)):
+        elif failures == FAILURES_BEFORE_RESTART:
+            proposer.forget(point.x, point.gradient)
+        elif (move.abs() > 16 * descent.epsilon * point.x.abs()).any():
             proposer.learn(move, change)

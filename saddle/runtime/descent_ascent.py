@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from saddle.runtime.descent import descend
-from saddle.runtime.game import Game, Primal, Progress, Recertify, Steps, norm, value_and_size
+from saddle.runtime.game import Game, Primal, Progress, Recertify, Steps, norm, relative, value_and_size
 from saddle.runtime.inner import Maximiser, ascend
 
 LONGEST_BLOCK = 200
@@ -17,7 +17,7 @@ DUAL_BLOCK = 16
 
 def descend_ascend(game: Game, steps: Steps, recertify: Recertify | None, max_iter: int) -> Iterator[Progress]:
     x, y = game.x.start, game.y.start
-    primal, done, block, before = game.primal(x), 0, 8, None
+    primal, done, block, before = game.primal(x), 0, 8 if steps.dual_steps < LONGEST_BLOCK else 1, None
     if steps.exact or (steps.rho and steps.contraction < 1e-9 and steps.level != "none"):
         y = dual_update(game, steps, primal.g, y)
     # The radius to certify next, where 0 leaves it open, and when the present region was certified.
@@ -99,7 +99,7 @@ def measure(
     distance = stride = math.inf if slope else 0.0
     if before and slope:
         # The residual shrinks with the distance to the solution, so its last fall gives their ratio.
-        stride = float(norm(x - before.x))
-        fall, moved = abs(before.slope - slope), math.hypot(stride, float(norm(y - before.y)))
+        stride = relative(x - before.x, x)
+        fall, moved = abs(before.slope - slope), stride or (0.0 if steps.exact else relative(y - before.y, y))
         distance = slope * moved / fall if fall and moved else before.distance
     return Progress(done, x, y, primal, gradient, steps, *value_and_size(game, primal, x, y), slope, distance, stride)

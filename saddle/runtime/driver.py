@@ -11,12 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from saddle.runtime.game import Game, Progress, Recertify, Steps, extent
+from saddle.runtime.game import Game, Progress, Recertify, Steps
+from saddle.runtime.stopping import Judge
 
 Method = Callable[[Game, Steps, Recertify | None, int], Iterator[Progress]]
-
-# A run has stalled when this many checks in a row improve neither the residual nor the value.
-PATIENCE = 25
 
 
 @dataclass
@@ -30,45 +28,6 @@ class Solution:
     outputs: dict[str, Any]
     history: Any
     steps: Steps
-
-
-class Judge:
-    """Convergence, in terms that do not change when the objective is multiplied by a constant.
-
-    The residual must be small beside both its first value and the objective's parts, and the point must have stopped
-    moving. Either test alone is fooled by a badly scaled model.
-    """
-
-    def __init__(self, first: Progress, tol: float) -> None:
-        self.first, self.best, self.tol, self.idle = first, first, tol, 0
-        self.epsilon = torch.finfo(first.x.dtype).eps
-        self.huge = extent(first.x) * min(torch.finfo(first.x.dtype).max ** 0.3, 1e24)
-        self.least_slope, self.least_value = first.slope, first.value
-
-    def verdict(self, now: Progress) -> str | None:
-        reach = extent(now.x)
-        if not (reach < self.huge and math.isfinite(now.value + now.slope)):
-            return "diverged"
-        improved = now.slope < self.least_slope or now.value < self.least_value - 16 * self.epsilon * now.size
-        self.idle = 0 if improved or now.stride > self.epsilon**0.5 * reach else self.idle + 1
-        self.least_slope, self.least_value = min(self.least_slope, now.slope), min(self.least_value, now.value)
-        tied = now.value <= self.best.value + 1e3 * self.epsilon * now.size
-        if now.slope <= self.best.slope or (tied and now.steps.level != "none"):
-            self.best = now
-        scale = min(self.first.slope, max(now.size, self.tol * self.first.size))
-        if now.slope <= self.tol * scale and max(now.distance, now.stride / 1000) <= self.tol * reach:
-            self.best = now
-            return "converged"
-        return self.at_a_standstill() if self.idle >= PATIENCE else None
-
-    def at_a_standstill(self) -> str:
-        """Where rounding stops all progress, the start may have been too good to measure the residual against."""
-        best, reach = self.best, extent(self.best.x)
-        flat = best.slope * reach <= 100 * self.epsilon * best.size
-        small = best.slope <= self.tol * max(self.first.slope, best.size / reach)
-        exact = best.steps.level == "proved" and best.slope <= 1e3 * self.epsilon * (best.steps.beta or 0) * reach
-        close = best.distance <= (self.tol**0.5 if small else min(1e3 * self.epsilon, self.tol)) * reach
-        return "converged" if flat or ((small or exact) and close) else "stalled"
 
 
 @torch.inference_mode()
@@ -88,17 +47,22 @@ def run(
     try:
         # An exact best response replaces y's start, so that needs no projection.
         game = game._replace(x=game.x.feasible(), y=game.y if steps.exact else game.y.feasible())
-        return conclude(game, *follow(method(game, steps, recertify, max_iter), tol, max_iter, time_limit, watch))
+        return conclude(game, *follow(game, method(game, steps, recertify, max_iter), tol, max_iter, time_limit, watch))
     finally:
         torch.set_num_threads(threads)
 
 
 def follow(
-    checks: Iterator[Progress], tol: float, max_iter: int, time_limit: float, watch: Callable[[int, float], None] | None
+    game: Game,
+    checks: Iterator[Progress],
+    tol: float,
+    max_iter: int,
+    time_limit: float,
+    watch: Callable[[int, float], None] | None,
 ) -> tuple[str, Progress, Any]:
     """How the run ended, its best point, and its history."""
     began, now = time.perf_counter(), next(checks)
-    judge, rows = Judge(now, tol), [(0, time.perf_counter() - began, now.value, now.slope)]
+    judge, rows = Judge(game, now, tol), [(0, time.perf_counter() - began, now.value, now.slope)]
     try:
         while not (ending := judge.verdict(now)):
             if now.iterations >= max_iter or rows[-1][1] > time_limit:

@@ -51,12 +51,15 @@ class Side(NamedTuple):
         """The norm of the gradient mapping at a step of `length`."""
         return norm(point - self.moved(point, gradient, length)) / length if self.prox else norm(gradient)
 
+    def residual(self, point: Tensor, gradient: Tensor) -> Tensor:
+        """The gradient mapping at a step that moves about 1, so that it scales with the objective."""
+        if not self.prox or not 0 < (slope := float(norm(gradient) + self.pull)) < math.inf:
+            return gradient
+        length = max(torch.finfo(point.dtype).eps ** 0.5 * extent(point), 1.0) / slope
+        return (point - self.moved(point, gradient, length)) / length
+
     def stationarity(self, point: Tensor, gradient: Tensor) -> float:
-        """The gradient mapping at a step as long as the point, which scales with the objective."""
-        slope = float(norm(gradient))
-        if not self.prox or not 0 < slope + self.pull < math.inf:
-            return slope
-        return float(self.mapping(point, gradient, extent(point) / (slope + float(self.pull))))
+        return float(norm(self.residual(point, gradient)))
 
 
 class Game(NamedTuple):
@@ -81,7 +84,7 @@ class Steps:
     """The numbers of a certificate. `rho` is None if the best response is exact, and `beta` if a test must find it.
 
     A fast step must lower the value by `share` times the squared bound on the gradient mapping. `region` holds a
-    centre and radius for x, then for y.
+    centre and radius for x, then for y. If `confined`, there are poles, and not even a fast step may leave it.
     """
 
     level: str
@@ -94,14 +97,15 @@ class Steps:
     contraction: float = 0.0
     dual_steps: int = 1
     share: float = 0.0
+    confined: bool = False
     region: tuple[Any, float, Any, float] | None = None
     certificate: Any = None
 
-    def excess(self, x: Tensor, y: Tensor) -> Tensor:
-        """Positive if (x, y) has left the region."""
+    def excess(self, x: Tensor, y: Tensor, share: float = 1.0) -> Tensor:
+        """Positive if (x, y) has left the region, or that `share` of its radii."""
         assert self.region
         x_centre, x_radius, y_centre, y_radius = self.region
-        return torch.maximum(norm(x - x_centre) - x_radius, norm(y - y_centre) - y_radius)
+        return torch.maximum(norm(x - x_centre) - share * x_radius, norm(y - y_centre) - share * y_radius)
 
 
 # Gives the steps for a new region about (x, y), from the inner problem's residual there and the radius to try for x,
@@ -113,7 +117,8 @@ class Progress(NamedTuple):
     """The state at a convergence check.
 
     `size` is the size of the objective's parts, and `slope` the stationarity of both players: both scale with the
-    objective. `distance` estimates how far x still is from the solution, and `stride` is how far it last moved.
+    objective. `distance` estimates how far x still is from the solution, and `stride` is how far it last moved: both
+    are `relative`.
     """
 
     iterations: int
@@ -140,6 +145,11 @@ def square(number: float) -> float:
 
 def extent(point: Tensor) -> float:
     return max(float(norm(point)), 1.0)
+
+
+def relative(move: Tensor, point: Tensor) -> float:
+    """The largest move of any entry, beside that entry's own size or 1."""
+    return float((move.abs() / point.abs().clamp_min(1)).max())
 
 
 def value_and_size(game: Game, primal: Primal, x: Tensor, y: Tensor) -> tuple[float, float]:

@@ -16,10 +16,15 @@ ADMM_ACCURACY = 0.05
 class Proposer:
     def __init__(self, side: Side, metric: Tensor, gradient: Tensor, rounds: int = MOST_ADMM_ROUNDS) -> None:
         self.side, self.rounds, self.updates, self.penalty = side, rounds, 0, 0.3
-        if not metric.any():
-            stiffness = float(norm(gradient) + side.pull) / extent(side.start) or 1.0
-            metric = stiffness * (torch.ones_like(gradient).diag() if metric.ndim == 2 else torch.ones_like(gradient))
         self.model = DenseBFGS(metric) if metric.ndim == 2 else LimitedBFGS(metric)
+        if not metric.any():
+            self.forget(side.start, gradient)
+
+    def forget(self, x: Tensor, gradient: Tensor) -> None:
+        """Starts again from a model that knows only the size of the gradient."""
+        diagonal = torch.full_like(x, float(norm(gradient) + self.side.pull) / extent(x) or 1.0)
+        self.model = DenseBFGS(diagonal.diag()) if isinstance(self.model, DenseBFGS) else LimitedBFGS(diagonal)
+        self.updates = 0
 
     def target(self, x: Tensor, gradient: Tensor) -> Tensor:
         """A feasible point that about minimises the model."""

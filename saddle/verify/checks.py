@@ -29,11 +29,8 @@ def verify(plan: Plan, stored: Stored, same_text: Check) -> Verification:
 def _check_inputs(plan: Plan, stored: Stored) -> Check:
     hashes = stored.summary["hashes"]["inputs"]
     inputs = plan.structure.problem.inputs
-    changed = [
-        f"`{name}`"
-        for name in hashes | inputs
-        if name not in inputs or hashes.get(name) != fingerprints.of_array(inputs[name])
-    ]
+    found = {name: (fingerprints.of_array(array), fingerprints.of_sample(array)) for name, array in inputs.items()}
+    changed = [f"`{name}`" for name in hashes | inputs if hashes.get(name) not in found.get(name, ())]
     return Check(
         "data",
         not changed,

@@ -32,9 +32,16 @@ def check_certificate(plan: Plan, stored: Stored) -> Iterator[Check]:
         follows,
         f"`{level}`" if follows else f"the result says `{level}`, but the model gets `{derived.level}`",
     )
+    if stored.summary["gap"] is not None:
+        yield Check("gap", False, "one is stated, but this method computes none")
     if claimed["convex"] or stored.summary["status"] == "optimal":
         yield Check("convexity", derived.convex, "proved" if derived.convex else "claimed, but it cannot be proved")
-    if not follows or level not in ("proved", "regional") or claimed["beta"] is None:
+    if not follows or level not in ("proved", "regional"):
+        return
+    if claimed["beta"] is None:
+        # A run that found no region at all claims nothing.
+        idle = level == "regional" and stored.summary["status"] in ("limit", "diverged")
+        yield Check("step rule", idle, "the certificate has no steps")
         return
     if level == "regional":
         assert region
@@ -53,6 +60,10 @@ def _constants(claimed: dict[str, Any], derived: Certificate) -> Check:
             return Check("constants", False, f"the result has {name} = {stated}, but the model only gives {bound}")
     if (claimed["exact_dual"], claimed["dual_norm"]) != (derived.exact_dual, derived.dual_norm):
         return Check("constants", False, "the result describes another dual update than the method's")
+    for name in ("contraction", "rate", "iteration_bound"):
+        stated, bound = claimed[name], getattr(derived, name)
+        if stated is not None and (bound is None or stated < bound * (1 - 1e3 * _AGREEMENT)):
+            return Check("constants", False, f"the result has {name} = {stated}, but the model only gives {bound}")
     return Check("constants", True, "bounded again from the model and data")
 
 

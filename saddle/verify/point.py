@@ -19,6 +19,7 @@ from saddle.ir.values import Values
 from saddle.plan import Plan
 from saddle.results.stored import Stored
 from saddle.runtime.game import value_and_size
+from saddle.runtime.stopping import is_stationary
 from saddle.verify import Check
 from saddle.verify.claims import stored_region
 
@@ -55,7 +56,7 @@ def check_point(plan: Plan, stored: Stored) -> Iterator[Check]:
     noise = {
         name: 8 * max(float(np.nan_to_num(np.abs(each[name] - found[name])).max()) for each in nearby) for name in found
     }
-    floor = 256 * epsilon * found["size"]
+    floor = 256 * epsilon * (found["size"] + found["magnitude"])
     allowances = {"value": floor, "residual": floor + 256 * epsilon * found["steepness"] + 1e-3 * found["residual"]}
     for name, allowance in allowances.items():
         agrees = summary[name] is not None and abs(summary[name] - found[name]) <= allowance + noise[name]
@@ -69,7 +70,7 @@ def check_point(plan: Plan, stored: Stored) -> Iterator[Check]:
         )
         yield Check(f"output {name}", bool(agrees), "agrees" if agrees else "differs from its value at the point")
     if summary["status"] in ("optimal", "stationary"):
-        yield _convergence(plan, found["slope"], found["size"], noise["slope"] + floor)
+        yield _convergence(found, noise["slope"] + 256 * epsilon * found["size"], plan.options.tolerance, epsilon)
 
 
 def _feasibility(constraints: tuple[Constraint, ...], values: Values, allowance: float) -> Check:
@@ -97,16 +98,11 @@ def _violation(constraint: Constraint, values: Values) -> tuple[float, float]:
     return max(np.abs(member - member.T).max(), lo - eigenvalues[0], eigenvalues[-1] - hi), np.abs(eigenvalues).max()
 
 
-def _convergence(plan: Plan, slope: float, size: float, noise: float) -> Check:
-    """The solver's scale for the tolerance is at most the larger of the first residual and the objective's parts."""
-    history = plan.solve(max_iter=0).history
-    assert history is not None
-    first = history["residual"][0]
-    allowed = 2 * plan.options.tolerance * max(first, size) + noise
-    verdict = "is within" if slope <= allowed else "is above"
-    return Check(
-        "convergence", slope <= allowed, f"the stationarity {slope:.2g} {verdict} the tolerance's {allowed:.2g}"
-    )
+def _convergence(found: dict[str, Any], noise: float, tol: float, epsilon: float) -> Check:
+    slope, size = found["slope"], found["size"]
+    passed = slope <= noise or is_stationary(slope, size, 2 * tol, epsilon)
+    verdict = f"{'meets' if passed else 'misses'} the tolerance {tol:g}"
+    return Check("convergence", passed, f"a stationarity of {slope:.2g}, in an objective of size {size:.2g}, {verdict}")
 
 
 class _Written:
@@ -139,7 +135,8 @@ class _Written:
             "residual": math.hypot(*(side.mapping(point, slope, 1.0) for side, point, slope in moves)),
             "slope": math.hypot(*(side.stationarity(point, slope) for side, point, slope in moves)),
             "steepness": math.hypot(*(float(slope.norm() + point.norm()) for _, point, slope in moves)),
-            "size": abs(float(value)) + value_and_size(game, game.primal(x), x, y)[1],
+            "magnitude": abs(float(value)),
+            "size": value_and_size(game, game.primal(x), x, y)[1],
         } | {f"output {name}": output.numpy() for name, output in outputs.items()}
 
 

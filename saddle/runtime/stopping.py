@@ -1,0 +1,79 @@
+"""When a run has converged, in terms that do not change if the objective is multiplied by a constant."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from saddle.runtime.game import Game, Progress, extent, norm
+
+# A run has stalled when this many checks in a row improve neither the residual nor the value.
+PATIENCE = 25
+
+
+def is_stationary(slope: float, size: float, tol: float, epsilon: float) -> bool:
+    """Whether the residual is small beside the objective's parts, or those are no larger than it can explain.
+
+    Parts that vanish at the solution give no scale. A loose test would then let a steep direction that is nearly
+    settled hide a shallow one that is not, so they must vanish to the rounding of the point.
+    """
+    return slope <= tol * size or size <= 10 * slope * max(tol * tol, 16 * epsilon)
+
+
+class Judge:
+    """The residual must be small, and each entry of the point settled. Bad scaling fools either test alone."""
+
+    def __init__(self, game: Game, first: Progress, tol: float) -> None:
+        self.game, self.first, self.best, self.tol, self.idle = game, first, first, tol, 0
+        self.epsilon = torch.finfo(first.x.dtype).eps
+        self.huge = extent(first.x) * min(torch.finfo(first.x.dtype).max ** 0.3, 1e24)
+        self.least_slope, self.least_value = first.slope, first.value
+
+    def verdict(self, now: Progress) -> str | None:
+        if not (extent(now.x) < self.huge and math.isfinite(now.value + now.slope)):
+            return "diverged"
+        improved = now.slope < self.least_slope or now.value < self.least_value - 16 * self.epsilon * now.size
+        self.idle = 0 if improved or now.stride > self.epsilon**0.5 else self.idle + 1
+        self.least_slope, self.least_value = min(self.least_slope, now.slope), min(self.least_value, now.value)
+        tied = now.value <= self.best.value + 1e3 * self.epsilon * now.size
+        if now.slope <= self.best.slope or (tied and now.steps.level != "none"):
+            self.best = now
+        small = now.slope <= self.tol * self.first.slope and is_stationary(now.slope, now.size, self.tol, self.epsilon)
+        if small and max(now.distance, now.stride / 1000) <= self.tol:
+            self.best = now
+            return "converged"
+        return self.at_a_standstill() if self.idle >= PATIENCE else None
+
+    def at_a_standstill(self) -> str:
+        """A run that cannot go on has converged only if rounding is all that is left of its residual."""
+        best = self.best
+        if self.tol < self.epsilon:
+            return "stalled"
+        if best.slope * extent(best.x) <= max(1e-3 * self.tol, 16 * self.epsilon) * best.size:
+            return "converged"
+        residual = self._residual(best.x, best.y)
+        noise = torch.stack([(self._residual(*self._jolted(seed)) - residual).abs() for seed in range(4)]).amax(dim=0)
+        explained = float(norm((residual.abs() - 4 * noise).clamp_min(0))) <= self.tol * min(
+            best.size, self.first.slope
+        )
+        vanishing = best.size <= 100 * self.epsilon * float(norm(noise)) * extent(best.x)
+        settled = explained and (vanishing or best.slope <= self.tol**0.5 * best.size)
+        return "converged" if settled and best.steps.level != "checked" else "stalled"
+
+    def _jolted(self, seed: int) -> tuple[Tensor, Tensor]:
+        """The best point, with each entry moved by a few roundings."""
+        random = torch.Generator().manual_seed(seed)
+        x, y = (
+            each * (1 + 4 * self.epsilon * torch.randn(len(each), generator=random).to(each))
+            for each in (self.best.x, self.best.y)
+        )
+        return x, y
+
+    def _residual(self, x: Tensor, y: Tensor) -> Tensor:
+        game = self.game
+        primal = game.primal(x)
+        if self.best.steps.exact and game.respond:
+            return game.x.residual(x, primal.gradient(game.respond(primal.g)))
+        return torch.cat(
+            [game.x.residual(x, primal.gradient(y)), game.y.residual(y, game.dual(y).gradient() - primal.g)]
+        )
