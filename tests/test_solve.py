@@ -12,6 +12,7 @@ METHODS = ["auto", "gda", "gdmax"]
 
 # The model, its value, and some of its variables.
 CLOSED_FORMS = {
+    "x at a bound": ("min x max y 9*x + x*y - y^2 - exp(y) s.t. 1 <= x <= 2, -3 <= y <= 3", 8, {"x": 1, "y": 0}),
     "box": ("min x max y (x - 4)^2 + x*y - y^2 s.t. -1 <= x <= 2", 5, {"x": 2, "y": 1}),
     "expanded": ("min x max y (x - y)^2 - 3*y^2 + 6*x", -6, {"x": -2, "y": 1}),
     "mirrored": ("max y min x 2*x^2 + 4*x*y - (y - 3)^2", -6, {"y": 1, "x": -1}),
@@ -175,6 +176,13 @@ def test_rare_columns_on_a_tiny_scale_are_fitted():
 def test_the_start_moves_to_where_a_best_response_exists(options):
     result = saddle.parse("min x max y (x - 2)^2 - x*y + log(y)").solve(**options)
     assert (result.status, result["x"]) == ("optimal", pytest.approx(1 + 1.5**0.5, abs=1e-5))
+
+
+def test_the_inner_problem_is_finished_when_x_has_nowhere_to_go():
+    text = "var y[2] = [2, -3]\nmin x max y 99*x + x * <[5, 4], y> - quad(y, [[2, 1], [1, 1.5]])"
+    result = saddle.parse(f"{text} s.t. 1 <= x <= 2, -9 <= y <= 9").solve(tol=1e-10)
+    assert result.status == "optimal"
+    np.testing.assert_allclose(result["y"], [0.875, 0.75], atol=1e-9)
 
 
 def test_no_step_jumps_a_pole():

@@ -39,24 +39,25 @@ class Descent:
     def __init__(self, game: Game, steps: Steps, recertify: Recertify | None) -> None:
         self.game, self.steps, self.recertify = game, steps, recertify
         self.maximiser, self.epsilon = Maximiser(game), torch.finfo(game.x.start.dtype).eps
-        self.point = self.evaluate(game.x.start, game.y.start, 0.0)
+        self.point = self.evaluate(game.x.start, game.y.start, None)
         self.steps = self.steps_at(self.point) or replace(steps, beta=None, region=None)
         # The y that the potential is measured with. Polishing y at a fixed x need not lower the potential.
         self.certified_y = self.point.y
         self.noise, self.tested_beta = 0.0, 0.0
 
-    def evaluate(self, x: Tensor, y: Tensor, decrease: float, primal: Primal | None = None) -> Point:
-        """The point at x, accurate enough to confirm a `decrease`. With none, to a small share of g."""
+    def evaluate(self, x: Tensor, y: Tensor, wanted: float | None, primal: Primal | None = None) -> Point:
+        """The point at x, with a slack of at most `wanted`, or else of a small share of g."""
         primal, slack = primal or self.game.primal(x), 0.0
         if self.steps.exact:
             assert self.game.respond
             y = self.game.respond(primal.g)
         else:
-            wanted = self.wanted_slack(decrease) or 1e-4 * float(norm(primal.g))
+            wanted = 1e-4 * float(norm(primal.g)) if wanted is None else wanted
             y, slack = self.maximiser.solve(primal.g, y, wanted)
         return Point(x, y, primal, slack, *value_and_size(self.game, primal, x, y))
 
     def wanted_slack(self, decrease: float) -> float:
+        """A slack that is small enough to confirm a `decrease`."""
         return math.sqrt(INNER_SHARE * decrease * self.steps.gamma * min(self.steps.contraction, 1.0))
 
     def steps_at(self, point: Point) -> Steps | None:
@@ -112,7 +113,7 @@ class Descent:
         for _ in range(MOST_TRIALS):
             if not -share * slope > guaranteed:
                 break
-            trial = self.evaluate(torch.lerp(point.x, target, share), point.y, -share * slope)
+            trial = self.evaluate(torch.lerp(point.x, target, share), point.y, self.wanted_slack(-share * slope))
             if self.accept(trial, share * slope, max(guaranteed, -ARMIJO * share * slope)):
                 return True
             excess = trial.value - point.value - share * slope
@@ -131,7 +132,7 @@ class Descent:
                 if not steps.region or steps.excess(x, point.y) <= 0:
                     primal = game.primal(x)
                     self.certified_y = ascend(game, primal.g, self.certified_y, steps.rho) if steps.rho else point.y
-                    self.point = self.evaluate(x, point.y, 0.0, primal)
+                    self.point = self.evaluate(x, point.y, None, primal)
                     self.certified_y = self.certified_y if steps.rho else self.point.y
                     return True
             return False
@@ -141,7 +142,7 @@ class Descent:
             needed = beta * square(float(norm(x - point.x))) / 4
             if not needed:
                 break
-            if self.accept(self.evaluate(x, point.y, needed), -4 * needed, needed):
+            if self.accept(self.evaluate(x, point.y, self.wanted_slack(needed)), -4 * needed, needed):
                 self.tested_beta = beta
                 return True
             beta *= 4
@@ -159,12 +160,14 @@ def descend(
     while True:
         target = proposer.target(point.x, point.gradient) if proposer else point.x
         slope = descent.slope_towards(target, proposer) if proposer else 0.0
-        if point.slack > 10 * descent.wanted_slack(abs(slope)) > 0:
-            polished = descent.evaluate(point.x, point.y, abs(slope) / 100, point.primal)
+        slope_in_x = game.x.stationarity(point.x, point.gradient)
+        # The inner error must neither hide the promised decrease, nor be most of the residual.
+        if point.slack > (wanted := min(10 * descent.wanted_slack(abs(slope)) or math.inf, slope_in_x)):
+            polished = descent.evaluate(point.x, point.y, wanted / 100, point.primal)
             if polished.slack < point.slack / 2:
                 point = descent.point = polished
                 continue
-        stationarity = math.hypot(game.x.stationarity(point.x, point.gradient), point.slack)
+        stationarity = math.hypot(slope_in_x, point.slack)
         distance = relative(target - point.x, point.x) if proposer else stationarity and stationarity * softness
         yield Progress(
             iterations, point.x, point.y, point.primal, point.gradient, descent.steps,
