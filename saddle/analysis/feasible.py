@@ -19,7 +19,7 @@ from saddle.ir.expr import Expr
 from saddle.ir.interval import EVERYTHING, NONNEGATIVE, Interval
 from saddle.ir.jacobian import Linearisation
 from saddle.ir.leaves import ONE, Variable, name_of
-from saddle.ir.problem import Comparison, Membership, Problem
+from saddle.ir.problem import Comparison, Constraint, Membership, Problem
 from saddle.ir.values import Values
 from saddle.sets.balls import Ball, ConeInBall, L1Ball, NuclearBall
 from saddle.sets.base import ConvexSet
@@ -86,8 +86,7 @@ def feasible_sets(problem: Problem) -> dict[Expr, ConvexSet]:
             if names & inner and names - inner:
                 players = f"`{min(names - inner)}` and `{min(names & inner)}`"
                 raise SaddleError(f"{players} belong to different players, so no constraint can mention both")
-            reader = _named if isinstance(constraint, Membership) else _compared
-            for variable, piece in reader(constraint, problem.values):  # type: ignore[arg-type]
+            for variable, piece in _pieces(constraint, problem.values):
                 found[variable].append((piece, constraint.span))
         except SaddleError as error:
             raise error.at(constraint.span) from None
@@ -95,6 +94,10 @@ def feasible_sets(problem: Problem) -> dict[Expr, ConvexSet]:
 
 
 _Pieces = Iterator[tuple[Expr, ConvexSet]]
+
+
+def _pieces(constraint: Constraint, values: Values) -> _Pieces:
+    return _named(constraint, values) if isinstance(constraint, Membership) else _compared(constraint, values)
 
 
 def _named(constraint: Membership, values: Values) -> _Pieces:

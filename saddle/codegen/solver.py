@@ -103,6 +103,23 @@ class _Writer:
                 scope.bind(each, shaped if each.shape else f"{source}[{where.start}]", name_of(each))
         return scope
 
+    def _eager_scope(
+        self,
+        source: str,
+        unknowns: Sequence[Expr],
+        needed: Sequence[Expr],
+        value: Expr,
+        gradient: Expr,
+        others: Sequence[Expr] = (),
+    ) -> Scope:
+        """Computes what is `needed` at once, or by both the value and its gradient. The rest waits to be asked for."""
+        eager = set(reachable(needed)) | (set(reachable([value])) & set(reachable([gradient])))
+        shared = [node for node in dict.fromkeys(reachable([value, gradient, *others], eager)) if node in eager]
+        scope = self._scope([*needed, *shared], source, unknowns, exported=shared)
+        for node in shared:
+            scope.code(node)
+        return scope
+
     def _flat(self, parts: Sequence[Expr]) -> Expr:
         return flatten(list(parts)) if parts else self.values.constant("nothing", np.zeros(0))
 
@@ -112,14 +129,8 @@ class _Writer:
         g, h = self._flat(structure.g), structure.x.smooth
         gradient = self._flat(_primal_gradient(structure.primal, x))
         reported = [problem.objective, *x, *y, *problem.outputs.values()]
-        # What g needs, or both the value and the gradient do, is computed at once. The rest waits to be asked for.
-        eager = set(reachable([g])) | (set(reachable([h])) & set(reachable([gradient])))
-        later = [h, gradient, *reported]
-        shared = [node for node in dict.fromkeys(reachable(later, eager)) if node in eager]
-        scope = self._scope([g, *shared, *x], "point", x, exported=shared)
+        scope = self._eager_scope("point", x, [g, *x], h, gradient, reported)
         g_code = scope.code(g)
-        for node in shared:
-            scope.code(node)
         for signature, root in (("h()", h), ("gradient(response)", gradient)):
             inner = self._scope([root], "response", y, scope.known)
             scope.lines += ["", *_function(signature, inner, inner.code(root))]
@@ -141,11 +152,7 @@ class _Writer:
     def dual(self) -> list[str]:
         y = self.structure.y
         gradient = self._flat(gradient_of(y.smooth, y.variables))
-        eager = set(reachable([y.smooth])) & set(reachable([gradient]))
-        shared = [node for node in dict.fromkeys(reachable([y.smooth, gradient], eager)) if node in eager]
-        scope = self._scope([y.smooth, gradient], "response", y.variables, exported=shared)
-        for node in shared:
-            scope.code(node)
+        scope = self._eager_scope("response", y.variables, y.variables, y.smooth, gradient)
         for signature, root in (("l()", y.smooth), ("gradient()", gradient)):
             inner = Scope(self.emitter, [root], scope.known)
             scope.lines += [*[""] * bool(scope.lines), *_function(signature, inner, inner.code(root))]
