@@ -275,6 +275,10 @@ def test_inputs_are_neither_changed_nor_required_to_be_tidy(table):
     np.testing.assert_array_equal(A, table["A"][::-1])
 
 
+def test_a_perfect_accuracy_is_exactly_one():
+    assert saddle.parse("var x[49]\nmin x sumsq(x - 1)\noutput share = mean(x > 0)").solve()["share"] == 1
+
+
 def test_history_ends_at_the_result():
     result = saddle.parse("max x 10 - (x - 3)^2 - exp(x)").solve()
     assert result.history["value"][[0, -1]] == pytest.approx([0, result.value])

@@ -13,12 +13,12 @@ from saddle.atoms import piecewise, smooth, spectral
 from saddle.atoms.arithmetic import add_all, mul, neg, power, scale, sub
 from saddle.atoms.matmul import MatMul, matmul
 from saddle.atoms.operators import broadcast_shape, check_size, divide
-from saddle.atoms.readouts import RankOne, Standardize
+from saddle.atoms.readouts import Quotient, RankOne, Readout, Standardize
 from saddle.atoms.rearrange import Concat, Positions, Scatter, SwapAxes, Take, along, broadcast, reshape, transpose
 from saddle.atoms.reductions import Largest, LogSumExp, Norm, Softmax, Sum, all_axes, inner, smallest, total
 from saddle.errors import SaddleError, counted
 from saddle.ir.arrays import Array, Shape, show_shape
-from saddle.ir.expr import Expr
+from saddle.ir.expr import Expr, walk
 from saddle.ir.leaves import ONE, ZERO, literal
 from saddle.ir.values import Values
 
@@ -143,7 +143,9 @@ def _along_axes(name: str, build: Callable[[Expr, Shape], Expr]) -> None:
 
 
 def _mean(x: Expr, axes: Shape) -> Expr:
-    return divide(Sum(axes)(x), literal(math.prod(x.shape[axis] for axis in axes)))
+    # A share of comparisons is divided exactly, so that all of them come to 1.
+    counts = any(isinstance(node.atom, Readout) for node in walk([x], constants=False))
+    return (Quotient() if counts else divide)(Sum(axes)(x), literal(math.prod(x.shape[axis] for axis in axes)))
 
 
 for _atom in (smooth.exp, smooth.log, smooth.sin, smooth.cos, smooth.tanh, smooth.sigmoid, smooth.softplus):
