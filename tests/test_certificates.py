@@ -1,5 +1,6 @@
 """Constants, steps and levels, against values worked out by hand."""
 
+import itertools
 import subprocess
 import sys
 
@@ -165,7 +166,8 @@ def test_a_region_before_the_run_is_centred_on_a_feasible_point():
 
 
 def test_an_analysis_that_runs_out_of_time_drops_to_checked_steps(monkeypatch):
-    monkeypatch.setattr(budget, "SECONDS", 0.1)
+    ticks = itertools.count(step=0.02)
+    monkeypatch.setattr(budget.time, "thread_time", lambda: next(ticks))
     terms = " + ".join(f"sigmoid(x - {i}) * sin(x / {i}) / (1 + x^2) / 100" for i in range(1, 200))
     result = saddle.parse(f"min x max y x^2 + {terms} + x*y - y^2").solve()
     assert (result.status, result.certificate.level) == ("stationary", "checked")
