@@ -1,4 +1,4 @@
-"""Runs a generated solver in this process. This is the only path from Saddle's own code to torch."""
+"""Runs a generated solver in this process."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -33,8 +33,14 @@ def load(runtime: str, model: str) -> dict[str, Any]:
     return namespace
 
 
+def build(solver: Solver, dtype: torch.dtype = torch.float64, device: str = "cpu") -> Any:
+    """What the solver's own `build` makes of its arrays."""
+    names = load(solver.runtime, solver.model)
+    return names["build"](names["as_tensors"](solver.arrays, dtype, device), dtype, device)
+
+
 def choose_device(wish: str, solver: Solver) -> str:
-    large = sum(array.size for array in solver.arrays.values()) >= _GPU_ENTRIES
+    large = solver.entries >= _GPU_ENTRIES
     if wish == "cuda" and not torch.cuda.is_available():
         raise SaddleError("torch finds no CUDA device", hint="use `--device cpu`, or install a CUDA build of torch")
     return "cuda" if wish == "cuda" or (wish == "auto" and large and torch.cuda.is_available()) else "cpu"
@@ -63,7 +69,7 @@ def execute(
         renewed = recertify(x.double().cpu().numpy(), y.double().cpu().numpy(), slack, radius)
         return renewed and steps_of(renewed)
 
-    game = names["build"](names["as_tensors"](solver.arrays, dtype, device), dtype, device)
+    game = build(solver, dtype, device)
     limits = options.tolerance, max_iter, options.time_limit or float("inf")
     fields = vars(names["run"](game, names["METHOD"], steps_of(certificate), *limits, renew, watch))
     steps = fields.pop("steps")

@@ -10,6 +10,7 @@ from typing import Any
 from saddle.analysis.budget import patience
 from saddle.certify.certificate import Certificate
 from saddle.errors import Infeasible, SaddleError, Source, did_you_mean
+from saddle.ir.arrays import Array
 from saddle.options import Options
 from saddle.plan import Clock, Plan, Watch
 from saddle.results import stored
@@ -76,12 +77,12 @@ class Model:
         except Infeasible as error:
             return Result("infeasible", str(error))
         arrays = plan.structure.problem.inputs
-        overrides: dict[str, str | Path] = {}
+        overrides: dict[str, str | Path | Array] = {}
         for name, value in inputs.items():
             if isinstance(value, str | PathLike):
                 overrides[name] = Path(value).absolute() if self.inputs[name] == "data" else str(value)
             elif self.inputs[name] == "param" and value is not None and arrays[name].size <= _MOST_SAVED_ENTRIES:
-                overrides[name] = str(arrays[name].tolist())
+                overrides[name] = arrays[name].copy()
         origin = Origin(self.source.text, options, arrays, overrides, self.files(plan))
         return replace(plan.solve(prepare(plan)), origin=origin)
 

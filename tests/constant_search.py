@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from saddle.certify.certificate import Constants
-from saddle.execute import load
+from saddle.execute import build
 from saddle.options import Options
 from saddle.runtime.inner import Maximiser
 
@@ -36,8 +36,7 @@ def search(model, inputs=None, method="gdmax", effort=1):
 
 
 def game_of(plan, dtype=torch.float64):
-    names = load(plan.solver.runtime, plan.solver.model)
-    return names["build"](names["as_tensors"](plan.solver.arrays, dtype, "cpu"), dtype, "cpu")
+    return build(plan.solver, dtype)
 
 
 class Space:

@@ -11,7 +11,7 @@ import torch
 import saddle
 from saddle.bundled import MODELS
 from saddle.codegen.steps import step_fields
-from saddle.execute import load
+from saddle.execute import build, load
 from saddle.options import Options
 
 # Runs a script where nothing of Saddle or its compiler can be imported.
@@ -109,7 +109,7 @@ def test_a_block_of_steps_reads_nothing_back(dual, constraint, options):
     text = f"var x[3]\nvar y[3]\nmin x max y sumsq(x) + <tanh(x), y> - ({dual.replace(' s.t.', ') s.t.')}"
     plan = saddle.parse(text + ")" * ("s.t." not in dual) + joint + constraint).plan({}, Options(**options))
     names = load(plan.solver.runtime, plan.solver.model)
-    game = names["build"](names["as_tensors"](plan.solver.arrays, torch.float32, "meta"), torch.float32, "meta")
+    game = build(plan.solver, torch.float32, "meta")
     steps = names["Steps"](**step_fields(plan.certificate) | {"dual_steps": 2})
     (x, y, _), _ = names["take_steps"](game, steps, game.x.start, game.y.start, game.x.start, 3)
     assert [(each.device.type, each.dtype, each.shape) for each in (x, y)] == [("meta", torch.float32, (3,))] * 2

@@ -97,18 +97,21 @@ def _squares(jacobian: Jacobian, weight: Array, layout: Layout, dense: bool, cen
         rows = ((places + places**2 * 0.6180339887 % 1) * stride).astype(int)
         sample, sampled = jacobian.take(rows), weight[rows] * stride
     matrix = sample.dense(layout)
-    # A sample can miss a column that is rarely nonzero.
-    rare = np.flatnonzero(np.count_nonzero(matrix[:: len(matrix) // 256 + 1], axis=0) < _RARE)
-    involved = any(
-        layout.slices[each].start <= i < layout.slices[each].stop for each in jacobian.variables for i in rare
-    )
+    rare = _rare_columns(matrix, jacobian, layout) if sample is not jacobian else []
     if centred:
         matrix -= sampled @ matrix / sampled.sum()
     matrix *= np.sqrt(sampled)[:, None]
     gram = matrix.T @ matrix
-    if involved and sample is not jacobian:
+    if rare:
         gram[rare, rare] = np.maximum(gram[rare, rare], _diagonal(jacobian, weight, layout)[rare])
     return gram
+
+
+def _rare_columns(sample: Array, jacobian: Jacobian, layout: Layout) -> list[int]:
+    """The Jacobian's columns that are so seldom nonzero that a sample can miss them."""
+    rare = np.flatnonzero(np.count_nonzero(sample[:: len(sample) // 256 + 1], axis=0) < _RARE)
+    spans = [layout.slices[each] for each in jacobian.variables]
+    return [column for column in rare.tolist() if any(span.start <= column < span.stop for span in spans)]
 
 
 def _diagonal(jacobian: Jacobian, weight: Array, layout: Layout) -> Array:

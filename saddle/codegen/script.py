@@ -44,7 +44,7 @@ if __name__ == "__main__":
 def script(solver: Solver, steps: dict[str, Any], defaults: dict[str, Any], data_name: str) -> tuple[str, bytes]:
     """The script, and the contents of the .npz file `data_name`, which are empty if it needs none."""
     archive, needed = io.BytesIO(), names_used(solver.model + _FOOTER) | {"np"}
-    if sum(array.size for array in solver.arrays.values()) <= MOST_INLINE_ENTRIES:
+    if solver.entries <= MOST_INLINE_ENTRIES:
         entries = "".join(f'        "{name}": {_literal(array)},\n' for name, array in solver.arrays.items())
         arrays = f"{{\n{entries}    }}"
     else:

@@ -33,6 +33,10 @@ class Solver:
     model: str
     arrays: dict[str, Array]
 
+    @property
+    def entries(self) -> int:
+        return sum(array.size for array in self.arrays.values())
+
 
 def generate(structure: Structure, method: str, start: dict[Expr, Array], metric: Array | None) -> Solver:
     """`method` names the runtime function that takes the steps."""

@@ -11,6 +11,7 @@ THETA = 0.01
 
 def step_fields(certificate: Certificate) -> dict[str, Any]:
     gamma, G, r = certificate.constants.gamma, certificate.constants.G or 0.0, certificate.contraction or 0.0
+    nearly_exact = certificate.rho and r < rule1.NEARLY_EXACT and certificate.level != "none"
     fields = {
         "level": certificate.level,
         "convex": certificate.convex,
@@ -21,6 +22,7 @@ def step_fields(certificate: Certificate) -> dict[str, Any]:
         "G": G,
         "contraction": r,
         "dual_steps": certificate.dual_steps,
+        "dual_first": certificate.exact_dual or bool(nearly_exact),
     }
     if certificate.region and certificate.region.near_pole:
         fields["confined"] = True

@@ -17,12 +17,12 @@ from saddle.runtime.plain import plain
 
 @dataclass(eq=False)
 class Origin:
-    """What was solved. `overrides` are the inputs that can be given again: a path, or the text of a value."""
+    """What was solved. `overrides` are the inputs that can be given again: a path, a text or a small array."""
 
     text: str
     options: Options
     inputs: dict[str, Array]
-    overrides: dict[str, str | Path]
+    overrides: dict[str, str | Path | Array]
     files: list[Path]
     samples: dict[str, str] = field(init=False)
 
@@ -40,7 +40,11 @@ class Origin:
         return {
             "version": __version__,
             "options": vars(self.options),
-            "set": {name: each for name, each in self.overrides.items() if name not in paths},
+            "set": {
+                name: each if isinstance(each, str) else str(each.tolist())
+                for name, each in self.overrides.items()
+                if not isinstance(each, Path)
+            },
             "data": {name: Path(os.path.relpath(path, folder)).as_posix() for name, path in paths.items()},
             "hashes": {
                 "model": fingerprints.of_text(self.text),

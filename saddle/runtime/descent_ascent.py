@@ -18,7 +18,7 @@ DUAL_BLOCK = 16
 def descend_ascend(game: Game, steps: Steps, recertify: Recertify | None, max_iter: int) -> Iterator[Progress]:
     x, y = game.x.start, game.y.start
     primal, done, block, before = game.primal(x), 0, 8 if steps.dual_steps < LONGEST_BLOCK else 1, None
-    if steps.exact or (steps.rho and steps.contraction < 1e-9 and steps.level != "none"):
+    if steps.dual_first:
         y = dual_update(game, steps, primal.g, y)
     # The radius to certify next, where 0 leaves it open, and when the present region was certified.
     radius: float | None = 0.0 if steps.level == "regional" else None

@@ -83,6 +83,8 @@ class Game(NamedTuple):
 class Steps:
     """The numbers of a certificate. `rho` is None if the best response is exact, and `beta` if a test must find it.
 
+    With `dual_first`, a run begins with a dual update.
+
     A fast step must lower the value by `share` times the squared bound on the gradient mapping. `region` holds a
     centre and radius for x, then for y. If `confined`, there are poles, and not even a fast step may leave it.
     """
@@ -96,6 +98,7 @@ class Steps:
     G: float = 0.0
     contraction: float = 0.0
     dual_steps: int = 1
+    dual_first: bool = False
     share: float = 0.0
     confined: bool = False
     region: tuple[Any, float, Any, float] | None = None

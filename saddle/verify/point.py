@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from saddle.analysis.players import Player
-from saddle.codegen.solver import Solver, generate_objective
-from saddle.execute import load
+from saddle.codegen.solver import generate_objective
+from saddle.execute import build
 from saddle.ir.bounds import Bounds
 from saddle.ir.expr import walk
 from saddle.ir.leaves import name_of
@@ -110,12 +110,8 @@ class _Written:
 
     def __init__(self, plan: Plan) -> None:
         self.structure = plan.structure
-        self.game = self._built(plan.solver)
-        self.objective = self._built(generate_objective(plan.structure))
-
-    def _built(self, solver: Solver) -> Any:
-        names = load(solver.runtime, solver.model)
-        return names["build"](names["as_tensors"](solver.arrays, torch.float64, "cpu"), torch.float64, "cpu")
+        self.game = build(plan.solver)
+        self.objective = build(generate_objective(plan.structure))
 
     def measure(self, x: Tensor, y: Tensor) -> dict[str, Any]:
         game, sides = self.game, (self.game.x, self.game.y)
